@@ -1,0 +1,15 @@
+"""The command line: parsing and printing, nothing else."""
+
+import gc
+
+
+def main() -> None:
+    # Importing Numba or torch makes a million long-lived objects. Searching them for garbage at
+    # start-up and again at exit would cost a fifth of a short run.
+    gc.set_threshold(1_000_000)
+    from rlcli.cli.app import app
+
+    try:
+        app(prog_name="rlcli")
+    finally:
+        gc.freeze()

@@ -1,0 +1,67 @@
+"""What every command shares: its consoles, `--json`, and how failures become exit statuses."""
+
+import json
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rlcli.errors import InputError, JobError, NeedsTrust
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Import the code that the stored run names.")]
+
+_CONTROL_CODES = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: object) -> str:
+    """`text` with its control codes spelt out, so that a terminal shows it and does not obey it."""
+    return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], str(text))
+
+
+@cache
+def console(*, stderr: bool = False) -> "Console":
+    """Results go to standard output, progress and notices to standard error. Markup is off in both."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def say(text: object = "", style: str | None = None) -> None:
+    console().print(plain(text), style=style, soft_wrap=True)
+
+
+def notice(text: object, style: str | None = None) -> None:
+    console(stderr=True).print(plain(text), style=style, soft_wrap=True)
+
+
+def print_json(result: dict[str, Any]) -> None:
+    print(json.dumps(result, allow_nan=False, default=str))
+
+
+def command(*words: object) -> str:
+    """An rlcli command that is safe to paste into a shell."""
+    return shlex.join(["rlcli", *map(str, words)])
+
+
+@contextmanager
+def job() -> Iterator[None]:
+    """Do a command's work: explain known failures, and send users' own prints to standard error."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except NeedsTrust as error:
+        notice(f"Error: {error}", "red")
+        notice(f"  {command(*sys.argv[1:], '--trust')}")
+        raise typer.Exit(2) from None
+    except (InputError, JobError) as error:
+        notice(f"Error: {error}", "red")
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
