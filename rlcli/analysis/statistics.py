@@ -1,0 +1,112 @@
+"""Intervals and tests. They use scipy.special, since importing scipy.stats takes over a second."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+ALPHA = 0.05
+POWER = 0.8
+MAX_SEEDS = 1000  # `seeds_needed` looks no further
+RESAMPLES = 2000
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Sample:
+    size: int
+    mean: float
+    variance: float
+
+    @classmethod
+    def of(cls, values: ArrayLike) -> "Sample":
+        array = np.asarray(values, dtype=float)
+        if np.ptp(array) == 0:  # summing equal values can round, which would invent a variance
+            return cls(array.size, float(array[0]), 0.0)
+        return cls(array.size, float(array.mean()), float(array.var(ddof=1)))
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One mean minus another. `interval` is None where neither sample varies."""
+
+    size: float
+    interval: Interval | None
+    p_value: float
+
+
+def t_critical(degrees_of_freedom: float) -> float:
+    """How many standard errors a 95% interval reaches on each side."""
+    return float(special.stdtrit(degrees_of_freedom, 1 - ALPHA / 2))
+
+
+def t_interval(values: ArrayLike) -> Interval | None:
+    """The 95% t interval of the mean, or None for fewer than two values."""
+    if np.size(values) < 2:
+        return None
+    sample = Sample.of(values)
+    margin = t_critical(sample.size - 1) * math.sqrt(sample.variance / sample.size)
+    return sample.mean - margin, sample.mean + margin
+
+
+def welch(a: Sample, b: Sample) -> Difference:
+    """Welch's two-sided test of a's mean minus b's. Each needs two or more values."""
+    size = a.mean - b.mean
+    squared_error = a.variance / a.size + b.variance / b.size
+    if squared_error == 0:
+        # t is undefined, and p = 0 would be false certainty. Use the exact permutation test: of all
+        # the ways to deal the values into two sides, only this one (doubled) separates them so well.
+        return Difference(size, None, 2 / math.comb(a.size + b.size, a.size) if size else 1.0)
+    share = a.variance / a.size / squared_error
+    freedom = 1 / (share**2 / (a.size - 1) + (1 - share) ** 2 / (b.size - 1))
+    error = math.sqrt(squared_error)
+    margin = t_critical(freedom) * error
+    p_value = 2 * float(special.stdtr(freedom, -abs(size) / error))
+    return Difference(size, (size - margin, size + margin), p_value)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values: calling those under ALPHA real errs in at most ALPHA of families."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1).tolist()
+
+
+def seeds_needed(a: Sample, b: Sample, alpha: float = ALPHA) -> int | None:
+    """Seeds a side for `welch` to find the observed difference with probability POWER.
+
+    None if there is no difference, or it would take more than MAX_SEEDS.
+    """
+    gap, variance = abs(a.mean - b.mean), a.variance + b.variance
+    sizes = np.arange(min(a.size, b.size) + 1, MAX_SEEDS + 1)
+    if gap == 0:
+        return None
+    if variance == 0:
+        return next((n for n in sizes.tolist() if 2 / math.comb(2 * n, n) < alpha), None)
+    share = a.variance / variance
+    freedom = (sizes - 1) / (share**2 + (1 - share) ** 2)
+    errors_apart = special.stdtrit(freedom, 1 - alpha / 2) + special.stdtrit(freedom, POWER)
+    enough = sizes[gap >= errors_apart * np.sqrt(variance / sizes)]
+    return int(enough[0]) if enough.size else None
+
+
+def interquartile_mean(values: np.ndarray) -> np.ndarray:
+    """The mean of the middle half, along the last axis."""
+    count = values.shape[-1]
+    return np.sort(values)[..., count // 4 : count - count // 4].mean(axis=-1)
+
+
+def stratified_iqm(strata: Sequence[np.ndarray]) -> tuple[float, Interval | None]:
+    """The interquartile mean of all the values, and its 95% interval from resampling each stratum."""
+    estimate = float(interquartile_mean(np.concatenate(strata)))
+    if min(map(len, strata)) < 2:
+        return estimate, None
+    generator = np.random.default_rng(0)  # the same runs always get the same interval
+    resamples = np.hstack([generator.choice(stratum, (RESAMPLES, len(stratum))) for stratum in strata])
+    low, high = np.quantile(interquartile_mean(resamples), [ALPHA / 2, 1 - ALPHA / 2])
+    return estimate, (float(low), float(high))
