@@ -1,0 +1,79 @@
+"""The tasks of the defaults study, and how a policy that is not rlcli's is scored on one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import environments
+import gymnasium as gym
+
+AGENTS = ("dqn", "ppo", "actor-critic", "reinforce", "linear-vfa")
+POLICY_GRADIENT = ("ppo", "actor-critic", "reinforce")
+EVAL_SEED = 10_000
+
+
+@dataclass(frozen=True)
+class Task:
+    """An environment (a Gymnasium id, or a class in environments.py) with a budget of steps."""
+
+    env: str
+    steps: int
+    episodes: int = 50
+    agents: tuple[str, ...] = AGENTS
+    kwargs: dict[str, float] = field(default_factory=dict)
+    max_episode_steps: int | None = None
+    held_back: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        return hasattr(environments, self.env)
+
+    def make(self) -> gym.Env:
+        if self.is_local:
+            return getattr(environments, self.env)(**self.kwargs)
+        env = gym.make(self.env, max_episode_steps=self.max_episode_steps, **self.kwargs)
+        # Stable-Baselines3 takes no Tuple space; flattening makes it one-hot.
+        is_tuple = isinstance(env.observation_space, gym.spaces.Tuple)
+        return gym.wrappers.FlattenObservation(env) if is_tuple else env
+
+    def rlcli_env(self) -> dict[str, Any]:
+        name = f"{environments.__file__}:{self.env}" if self.is_local else self.env
+        limit = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
+        return {"id": name, "kwargs": self.kwargs, **limit}
+
+    def score(self, act: Callable[[Any], Any]) -> float:
+        """The mean return of a policy."""
+        env, total = self.make(), 0.0
+        for episode in range(self.episodes):
+            observation, _ = env.reset(seed=EVAL_SEED + episode)
+            done = False
+            while not done:
+                observation, reward, terminated, truncated, _ = env.step(act(observation))
+                total += float(reward)
+                done = terminated or truncated
+        return total / self.episodes
+
+
+def _scaled(env: str, obs: float, reward: float, agents: tuple[str, ...] = AGENTS) -> dict[str, Task]:
+    task = Task(env, 30_000, agents=agents, kwargs={"obs_scale": obs, "reward_scale": reward})
+    return {f"{env.lower()}-o{obs:g}-r{reward:g}": task}
+
+
+TASKS = {
+    "cartpole": Task("CartPole-v1", 50_000),
+    "acrobot": Task("Acrobot-v1", 50_000),
+    **_scaled("Docking", 1000, 1000),
+    **_scaled("Docking", 0.001, 0.001),
+    **_scaled("Catcher", 1000, 0.001),
+    **_scaled("Catcher", 0.001, 1000),
+    **_scaled("Thermostat", 1000, 1000, POLICY_GRADIENT),
+    **_scaled("Thermostat", 0.001, 0.001, POLICY_GRADIENT),
+    "lunarlander": Task("LunarLander-v3", 100_000),
+    "pendulum": Task("Pendulum-v1", 100_000, agents=POLICY_GRADIENT),
+    "frozenlake": Task("FrozenLake-v1", 50_000, episodes=1000),
+    "blackjack": Task("Blackjack-v1", 50_000, episodes=1000),
+    "taxi": Task("Taxi-v4", 100_000, episodes=1000),
+    "mountaincar": Task("MountainCar-v0", 100_000, agents=("dqn", "linear-vfa")),
+    "inventory": Task("Inventory", 30_000, held_back=True),
+    "cliffwalking": Task("CliffWalking-v1", 50_000, episodes=1000, max_episode_steps=200, held_back=True),
+}

@@ -1,0 +1,39 @@
+"""A virtual environment for each peer, made on first use."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+RESULTS = HERE / ".results"
+
+# Each inner list is one `pip install`. torch goes first, so that every peer runs the same one.
+TORCH = ["torch==2.13.0"]
+INSTALLS = {
+    "sb3": [TORCH, ["stable-baselines3==2.9.2", "ale-py", "opencv-python-headless", "box2d"]],
+    "sbx": [TORCH, ["sbx-rl==0.28.*"]],
+    "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
+    "mushroom": [TORCH, ["mushroom-rl==1.10.*", "gymnasium"]],
+}
+
+
+def add_peers_dir_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--peers-dir", type=Path, default=HERE / ".peers", help="where the peers' virtual environments are"
+    )
+
+
+def peer_python(peer: str, peers_dir: Path) -> str:
+    """The peer's interpreter. An installation that was cut short is taken up again."""
+    folder = peers_dir.resolve() / peer
+    python, unfinished = str(folder / "bin" / "python"), folder / "unfinished"
+    if not folder.exists() or unfinished.exists():
+        print(f"Installing {peer} in {folder}", file=sys.stderr)
+        folder.mkdir(parents=True, exist_ok=True)
+        unfinished.touch()
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        for packages in INSTALLS[peer]:
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+        unfinished.unlink()
+    return python
