@@ -1,6 +1,7 @@
 """Intervals and tests. They use scipy.special, since importing scipy.stats takes over a second."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -83,16 +84,16 @@ def seeds_needed(a: Sample, b: Sample, alpha: float = ALPHA) -> int | None:
     None if there is no difference, or it would take more than MAX_SEEDS.
     """
     gap, variance = abs(a.mean - b.mean), a.variance + b.variance
-    sizes = np.arange(min(a.size, b.size) + 1, MAX_SEEDS + 1)
-    if gap == 0:
-        return None
-    if variance == 0:
-        return next((n for n in sizes.tolist() if 2 / math.comb(2 * n, n) < alpha), None)
-    share = a.variance / variance
-    freedom = (sizes - 1) / (share**2 + (1 - share) ** 2)
-    errors_apart = special.stdtrit(freedom, 1 - alpha / 2) + special.stdtrit(freedom, POWER)
-    enough = sizes[gap >= errors_apart * np.sqrt(variance / sizes)]
-    return int(enough[0]) if enough.size else None
+
+    def enough(size: int) -> bool:
+        if variance == 0:
+            return gap > 0 and 2 / math.comb(2 * size, size) < alpha
+        freedom = (size - 1) / ((a.variance / variance) ** 2 + (b.variance / variance) ** 2)
+        errors_apart = special.stdtrit(freedom, 1 - alpha / 2) + special.stdtrit(freedom, POWER)
+        return bool(gap >= errors_apart * math.sqrt(variance / size))
+
+    size = bisect_left(range(MAX_SEEDS + 1), True, lo=min(a.size, b.size) + 1, key=enough)
+    return size if size <= MAX_SEEDS else None
 
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,57 @@
+"""What a reader must know before trusting the figures."""
+
+from collections.abc import Iterator
+
+from rlcli.analysis import text
+from rlcli.analysis.groups import Group, partition
+from rlcli.analysis.runs import Run
+from rlcli.analysis.tasks import Task
+
+FEW_SEEDS = 5
+
+
+def outcome(run: Run) -> str:
+    """Why a run has no score."""
+    if run.record.status == "finished":
+        return "finished with no finite score"
+    if run.record.status == "pending":
+        return "pending"
+    return f"{run.record.status} at step {run.record.steps:,}"
+
+
+def _seeds(runs: list[Run]) -> str:
+    seeds = [str(seed) for seed in dict.fromkeys(run.seed for run in runs)]
+    return f"seed{'s' * (len(seeds) > 1)} {text.listing(seeds, 8)}"
+
+
+def _group_notes(group: Group) -> Iterator[str]:
+    unscored = [run for run in group.runs if run.score is None]
+    for runs in partition(unscored, lambda run: run.record.status):
+        record = runs[0].record
+        what = outcome(runs[0]) if len(runs) == 1 or record.status == "finished" else record.status
+        note = f"{group.name}: not counting {_seeds(runs)}, {what}."
+        if record.status == "failed":
+            note += " The mean of the rest may be too kind." if group.seeds else ""
+            note += f" The error: {text.shorten(record.error.strip(), 200)}" if record.error else ""
+        elif record.status in ("pending", "interrupted", "killed"):
+            note += " `rlcli resume` finishes what is left."
+        yield note
+    if group.repeats:
+        paths = text.listing([str(run.path) for run in group.repeats])
+        yield f"{group.name}: a seed counts once, so not counting {_seeds(group.repeats)} again in {paths}."
+
+
+def task_notes(task: Task) -> Iterator[str]:
+    for group in task.groups:
+        yield from _group_notes(group)
+    budgets = partition((group for group in task.groups if group.seeds), lambda group: group.steps)
+    if len(budgets) > 1:
+        each = [f"{part[0].steps:,} steps for {text.listing([g.name for g in part])}" for part in budgets]
+        yield f"Budgets are unequal on {task.name}: {'; '.join(each)}."
+    # On returns with two modes, Welch's test is too eager with two seeds, or with few against many.
+    sizes = [group.seeds for group in task.groups if group.seeds]
+    if task.verdict.winner and (min(sizes) < 3 or min(sizes) <= min(FEW_SEEDS, 0.6 * max(sizes))):
+        yield (
+            f"The verdict on {task.name} rests on a group of {min(sizes)} seeds, which can miss a rare "
+            "failure or success. Confirm it with more seeds, as many on each side."
+        )

@@ -1,0 +1,169 @@
+"""Reading runs from their folders, keeping what a comparison needs."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlcli.analysis import text
+from rlcli.analysis.settings import Settings, experiment_settings, fingerprint, is_prediction
+from rlcli.errors import DamagedFile, InputError, suggest
+from rlcli.store.folder import RunFolder, RunRecord, find_runs
+
+EVAL_RETURN = "eval/mean_reward"
+TRAIN_RETURN = "rollout/ep_rew_mean"
+VALUE_ERROR = "eval/value_error"
+_ELAPSED = "time/time_elapsed"
+_SEED_LINE = re.compile(rb"^seed: (\d{1,100})$", re.MULTILINE)
+
+
+def finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    steps: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, rows: list[dict[str, float]], key: str) -> "Series":
+        by_step = {row["step"]: row[key] for row in rows if key in row}
+        points = np.array(sorted(by_step.items()), dtype=float).reshape(-1, 2)
+        return cls(*points[np.isfinite(points).all(axis=1)].T)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    path: Path
+    named_directly: bool  # rather than found inside a folder that the user named
+    seed: int
+    settings: Settings
+    record: RunRecord
+    series: dict[str, Series]
+
+    @cached_property
+    def experiment(self) -> str:
+        """Equal for runs that differ only in seed."""
+        return fingerprint(self.settings)
+
+    @cached_property
+    def predicts(self) -> bool:
+        return is_prediction(self.settings)
+
+    @property
+    def mean_return(self) -> float | None:
+        return finite(self.record.mean_return) if self.record.status == "finished" else None
+
+    @property
+    def value_error(self) -> float | None:
+        return finite(self.record.value_error) if self.record.status == "finished" else None
+
+    @property
+    def score(self) -> float | None:
+        """What the run is ranked by. None unless it finished."""
+        return self.value_error if self.predicts else self.mean_return
+
+    @property
+    def best_return(self) -> float | None:
+        seen = [*self.series[EVAL_RETURN].values.tolist(), finite(self.record.best_return), self.mean_return]
+        return max((value for value in seen if value is not None), default=None)
+
+    @property
+    def threshold(self) -> float | None:
+        return None if self.predicts else finite(self.record.threshold)
+
+    @property
+    def solved(self) -> bool | None:
+        return None if self.threshold is None or self.score is None else self.score >= self.threshold
+
+    @property
+    def steps_to_threshold(self) -> int | None:
+        """The step of the first evaluation at or above the threshold."""
+        if self.threshold is None:
+            return None
+        evaluations = self.series[EVAL_RETURN]
+        reached = evaluations.steps[evaluations.values >= self.threshold]
+        if reached.size:
+            return int(reached[0])
+        return self.record.steps if self.solved else None
+
+    @property
+    def seconds_to_threshold(self) -> float | None:
+        step, clock = self.steps_to_threshold, self.series[_ELAPSED]
+        if step is None or not clock.steps.size:
+            return None
+        return float(np.interp(step, clock.steps, clock.values))
+
+
+class _ConfigReader:
+    """Parsing YAML is the dearest part of reading a run, so the seeds of a group share one parse."""
+
+    def __init__(self) -> None:
+        self._by_text: dict[bytes, Settings] = {}
+
+    def seed_and_settings(self, folder: RunFolder) -> tuple[int, Settings]:
+        try:
+            source = folder.config_file.read_bytes()
+        except OSError as error:
+            raise DamagedFile(f"Cannot read {folder.config_file}: {error.strerror}.") from None
+        seeds, without_seed = _SEED_LINE.findall(source), _SEED_LINE.sub(b"seed:", source)
+        if len(seeds) == 1 and without_seed in self._by_text:
+            return int(seeds[0]), self._by_text[without_seed]
+        config = folder.config()
+        seed: Any = config.get("seed")
+        if not isinstance(seed, int):
+            raise DamagedFile(f"{folder.config_file} has no whole-number 'seed'.")
+        self._by_text[without_seed] = experiment_settings(config)
+        return seed, self._by_text[without_seed]
+
+
+def _read_run(folder: RunFolder, named_directly: bool, configs: _ConfigReader) -> Run:
+    record = folder.record()
+    seed, settings = configs.seed_and_settings(folder)
+    try:
+        rows = folder.metrics()
+        series = {key: Series.of(rows, key) for key in (EVAL_RETURN, TRAIN_RETURN, VALUE_ERROR, _ELAPSED)}
+    except (OSError, OverflowError) as error:
+        raise DamagedFile(f"Cannot read {folder.metrics_file}: {error}.") from None
+    return Run(folder.path, named_directly, seed, settings, record, series)
+
+
+def _folders_at(path: Path) -> list[RunFolder]:
+    try:
+        if folders := find_runs(path):
+            return folders
+        if path.is_dir():
+            raise InputError(f"{path} holds no runs. Name a folder that `rlcli train` or `rlcli sweep` made.")
+        if path.exists():
+            owner = next((folder for folder in path.parents if RunFolder(folder).record_file.exists()), None)
+            raise InputError(f"{path} is a file. Name a run's folder{f', such as {owner}' if owner else ''}.")
+        others = [str(other) for other in sorted(path.parent.glob("*")) if other.is_dir()]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    hint = text.shorten(suggest(path, others), 300) if others else ""
+    raise InputError(f"{path} does not exist. {hint}".strip())
+
+
+def read_runs(paths: Iterable[Path]) -> tuple[list[Run], list[str]]:
+    """Every run at or below `paths`, and a note on each that is unreadable.
+
+    One bad run does not hide the rest of its group, but one that was named directly is an error.
+    """
+    runs, problems, configs = [], [], _ConfigReader()
+    for path in paths:
+        for folder in _folders_at(path):
+            try:
+                runs.append(_read_run(folder, folder.path == path, configs))
+            except InputError as error:
+                if folder.path == path:
+                    raise
+                problems.append(error)
+    if not runs:
+        raise problems[0]
+    return runs, [f"A run is left out. {problem}" for problem in problems]

@@ -1,0 +1,141 @@
+"""`rlcli compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from rlcli.cli.output import Json, console, job, notice, print_json, say
+
+if TYPE_CHECKING:
+    from rlcli.analysis.comparison import Comparison
+    from rlcli.analysis.tables import Table
+    from rlcli.analysis.tasks import Task
+
+MAX_CURVE_WIDTH = 100
+MIN_NAME_WIDTH = 14
+
+
+def compare(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders of runs, groups or sweeps.")],
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a .png, .svg or .pdf.")] = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a self-contained page.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Save one row for each run.")] = None,
+    curve: Annotated[
+        Literal["auto", "eval", "train"],
+        typer.Option(help="The returns to draw. auto: evaluations, if every run has five or more."),
+    ] = "auto",
+    as_json: Json = False,
+) -> None:
+    """Put runs side by side and say which is better.
+
+    Runs that differ only in seed are pooled into a group.
+    """
+    from rlcli.analysis import comparison
+
+    with job():
+        result = comparison.compare(runs, curve=curve, plot=plot, csv=csv, html=html)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        show_comparison(result)
+    for file in filter(None, (plot, html, csv)):
+        notice(f"Saved {file}")
+
+
+def show_comparison(comparison: "Comparison") -> None:
+    """Print the tables and curves, then the notes, and last the verdict."""
+    from rlcli.analysis import tables
+
+    several = len(comparison.tasks) > 1
+    for task in comparison.tasks:
+        for table in (tables.summary(task), *tables.details(task)):
+            _show_table(table)
+        _show_curves(task)
+        if several and len(task.groups) > 1:
+            _show_verdict(task.verdict.sentence, task.verdict.commands)
+            say()
+    if comparison.aggregate:
+        _show_table(tables.across_environments(comparison.aggregate))
+    for note in comparison.notes:
+        say(f"Note: {note}", "yellow")
+    if comparison.notes:
+        say()
+    _show_verdict(comparison.verdict, [] if several else comparison.tasks[0].verdict.commands)
+
+
+def _show_verdict(sentence: str, commands: list[str]) -> None:
+    from rlcli.analysis.text import printable
+
+    say(sentence, "bold")
+    if commands:
+        say("To settle it:")
+        for command in commands:
+            say(f"  {printable(command)}", "cyan")
+
+
+def _show_table(table: "Table") -> None:
+    import rich.table
+    from rich.cells import cell_len
+
+    header = table.header or [""] * len(table.rows[0])
+    grid = rich.table.Table(box=None, show_header=bool(table.header), header_style="dim", pad_edge=False)
+    widths = [
+        max(map(cell_len, [*cells, *title.split()]))
+        for title, *cells in zip(header, *table.rows, strict=True)
+    ]
+    room_for_names = console().width - sum(width + 2 for width in widths[1:])
+    if table.numeric and room_for_names < min(widths[0], MIN_NAME_WIDTH) and len(header) > 2:
+        _show_in_halves(table)
+        return
+    grid.add_column(header[0], overflow="fold")
+    for title, width in zip(header[1:], widths[1:], strict=True):
+        if table.numeric:  # figures are never cut or wrapped: names and headings give way
+            grid.add_column(title, justify="right", width=width)
+        else:
+            grid.add_column(title, overflow="fold")
+    for row in table.rows:
+        grid.add_row(*row)
+    if table.title:
+        say(table.title, "bold")
+    console().print(grid)
+    if table.caption:
+        say(table.caption, "dim")
+    say()
+
+
+def _show_in_halves(table: "Table") -> None:
+    """A table too wide for the terminal, as two with the same rows."""
+    from dataclasses import replace
+
+    middle = len(table.header) // 2 + 1
+    left, right = zip(
+        *((line[:middle], [line[0], *line[middle:]]) for line in (table.header, *table.rows)), strict=True
+    )
+    _show_table(replace(table, header=left[0], rows=list(left[1:]), caption=""))
+    _show_table(replace(table, header=right[0], rows=list(right[1:]), title=""))
+
+
+def _show_curves(task: "Task") -> None:
+    from rich.text import Text
+
+    from rlcli.analysis import tables, terminal, text
+
+    curves = task.curves(len(terminal.COLORS))
+    if not curves:
+        return
+    screen = console()
+    color = screen.color_system is not None and not screen.no_color and not screen.options.ascii_only
+    width = max(20, min(screen.width, MAX_CURVE_WIDTH))
+    say(tables.curve_title(task, len(curves)), "bold")
+    drawing = terminal.draw(list(curves.values()), task.threshold, width, color=color)
+    screen.print(Text.from_ansi(drawing), soft_wrap=True)
+    legend = [
+        Text(f"{'▄▄' if color else marker} {tables.curve_label(group)}", f"color({ink})")
+        for group, ink, marker in zip(curves, terminal.COLORS, terminal.MARKERS, strict=False)
+    ]
+    if task.threshold is not None:
+        legend.append(Text(f"-- threshold ({text.number(task.threshold)})", "dim"))
+    one_line = Text("   ").join(legend)
+    screen.print(one_line if one_line.cell_len <= screen.width else Text("\n").join(legend), soft_wrap=True)
+    say()
