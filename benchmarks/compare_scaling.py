@@ -4,8 +4,8 @@ python benchmarks/compare_scaling.py [RUNS ...]
 """
 
 import json
+import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -40,10 +40,13 @@ def write_sweep(sweep: Path, template: RunFolder, runs: int, seeds: int) -> None
         )
 
 
-def seconds_to_compare(sweep: Path) -> float:
-    start = time.perf_counter()
+def seconds_to_compare(sweep: Path) -> tuple[float, float]:
+    """Seconds on the clock, and of CPU time, which a busy machine disturbs less."""
+    start, before = time.perf_counter(), os.times()
     subprocess.run([*RLCLI, "compare", sweep], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    after = os.times()
+    cpu = after.children_user + after.children_system - before.children_user - before.children_system
+    return time.perf_counter() - start, cpu
 
 
 def main(sizes: list[int]) -> None:
@@ -51,16 +54,17 @@ def main(sizes: list[int]) -> None:
         template, sweep = Path(scratch, "template"), Path(scratch, "sweep")
         train = [*RLCLI, "train", "dqn_cartpole", "steps=2000", "--out", str(template)]
         subprocess.run(train, check=True, capture_output=True)
-        print(f"Median seconds of {REPEATS}, with {ROWS} rows of metrics a run")
+        print(f"Median seconds (and CPU seconds) of {REPEATS}, with {ROWS} rows of metrics a run")
         print(f"{'runs':>6}{'10 seeds a group':>20}{'all different':>17}")
         for runs in sizes:
             medians = []
             for seeds in (10, 1):
                 write_sweep(sweep, RunFolder(template), runs, seeds)
-                medians.append(statistics.median(seconds_to_compare(sweep) for _ in range(REPEATS)))
+                clock, cpu = np.median([seconds_to_compare(sweep) for _ in range(REPEATS)], axis=0)
+                medians.append(f"{clock:.1f} ({cpu:.1f})")
                 shutil.rmtree(sweep)
-            print(f"{runs:>6}{medians[0]:>20.2f}{medians[1]:>17.2f}", flush=True)
+            print(f"{runs:>6}{medians[0]:>20}{medians[1]:>17}", flush=True)
 
 
 if __name__ == "__main__":
-    main([int(size) for size in sys.argv[1:]] or [20, 200, 400, 800])
+    main([int(size) for size in sys.argv[1:]] or [20, 200, 400])

@@ -65,6 +65,12 @@ def test_the_figure_holds_the_mean_its_band_and_every_seed():
     assert figure.subfigs[0].legends[0].get_texts()[0].get_text() == "_hidden (n=5)"
 
 
+def test_a_distant_threshold_does_not_flatten_the_curves(two_groups):
+    assert rlcli.compare("low").figure().axes[0].get_ylim()[1] < 200
+    assert "-- threshold" not in run_compare("low").stdout
+    assert "-- threshold (475)" in run_compare("high").stdout
+
+
 def test_csv_has_a_row_for_each_run_and_no_formula():
     make_group("=1+1", [-100, -200], agent={"note": "@SUM(A1)"})
     make_run("b", 5, agent={"note": " -2+3"}, record={"status": "failed", "error": "+cmd\n=A1"})

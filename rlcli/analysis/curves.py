@@ -75,6 +75,14 @@ def area(series: Series, first: float, last: float) -> float | None:
     return float(np.trapezoid(np.interp(steps, series.steps, series.values), steps) / (last - first))
 
 
+def threshold_in_view(curves: list[Curve], threshold: float | None) -> float | None:
+    """The threshold, unless it is so far off that showing it would flatten the curves."""
+    if threshold is None or not curves:
+        return None
+    low, high = value_limits(curves, None)
+    return threshold if low - (high - low) <= threshold <= high + (high - low) else None
+
+
 def value_limits(curves: list[Curve], threshold: float | None) -> Interval:
     """An axis that fits every seed and the threshold. A band of few seeds may run off it."""
     ends = [end for curve in curves for end in curve.extent] + ([] if threshold is None else [threshold])

@@ -68,7 +68,8 @@ def _draw_task(panel: "SubFigure", task: Task) -> None:
         handles.append(right.axhline(task.threshold, color=_GREY, linewidth=0.8, zorder=0.9))
 
     if found:
-        left.set_ylim(curves.value_limits(list(found.values()), task.threshold))
+        drawn = list(found.values())
+        left.set_ylim(curves.value_limits(drawn, curves.threshold_in_view(drawn, task.threshold)))
         left.set_xlim(left=0)
     else:
         left.text(0.5, 0.5, "no curve was logged", ha="center", color=_GREY, transform=left.transAxes)

@@ -120,6 +120,7 @@ def _show_curves(task: "Task") -> None:
     from rich.text import Text
 
     from rlcli.analysis import tables, terminal, text
+    from rlcli.analysis.curves import threshold_in_view
 
     curves = task.curves(len(terminal.COLORS))
     if not curves:
@@ -128,14 +129,15 @@ def _show_curves(task: "Task") -> None:
     color = screen.color_system is not None and not screen.no_color and not screen.options.ascii_only
     width = max(20, min(screen.width, MAX_CURVE_WIDTH))
     say(tables.curve_title(task, len(curves)), "bold")
-    drawing = terminal.draw(list(curves.values()), task.threshold, width, color=color)
+    threshold = threshold_in_view(list(curves.values()), task.threshold)
+    drawing = terminal.draw(list(curves.values()), threshold, width, color=color)
     screen.print(Text.from_ansi(drawing), soft_wrap=True)
     legend = [
         Text(f"{'▄▄' if color else marker} {tables.curve_label(group)}", f"color({ink})")
         for group, ink, marker in zip(curves, terminal.COLORS, terminal.MARKERS, strict=False)
     ]
-    if task.threshold is not None:
-        legend.append(Text(f"-- threshold ({text.number(task.threshold)})", "dim"))
+    if threshold is not None:
+        legend.append(Text(f"-- threshold ({text.number(threshold)})", "dim"))
     one_line = Text("   ").join(legend)
     screen.print(one_line if one_line.cell_len <= screen.width else Text("\n").join(legend), soft_wrap=True)
     say()
