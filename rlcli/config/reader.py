@@ -87,7 +87,9 @@ def parse(text: str | bytes, source: str) -> tuple[Any, dict[Key, int]]:
         advice = ". Indent with spaces, not tabs" if "'\\t'" in problem else ""
         raise InputError(f"{source}{where}: {problem}{advice}.") from None
     except yaml.reader.ReaderError as error:
-        raise InputError(f"{source}: {error.reason} at position {error.position}. Save it as UTF-8.") from None
+        raise InputError(
+            f"{source}: {error.reason} at position {error.position}. Save it as UTF-8."
+        ) from None
     except RecursionError:
         raise InputError(f"{source}: values are nested more than {MAX_DEPTH} deep.") from None
     except (ValueError, LookupError, TypeError, OverflowError) as error:

@@ -1,0 +1,163 @@
+"""The building blocks of every schema: frozen settings, schedules and plug-ins."""
+
+from typing import Annotated, Any, ClassVar, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
+
+from rlcli.config import references
+from rlcli.errors import suggest
+
+MAX_COUNT = 10**15
+
+Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    """One key of a schema. The description reaches `rlcli init`, editors and the docs."""
+    return Field(default, description=description, **limits)
+
+
+def _admits(annotation: Any, kind: Any) -> bool:
+    return annotation is kind or any(_admits(part, kind) for part in get_args(annotation))
+
+
+class Settings(BaseModel):
+    """A frozen mapping of validated keys. A nested mapping changes only the keys that it names."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True
+    )
+    bare: ClassVar[str | None] = None  # the key that a value given in place of the mapping sets
+
+    @classmethod
+    def as_mapping(cls, value: Any) -> Any:
+        if value is None:
+            return {}
+        return {cls.bare: value} if cls.bare and not isinstance(value, dict | BaseModel) else value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill(cls, given: Any) -> Any:
+        given = cls.as_mapping(given)
+        if not isinstance(given, dict):
+            return given
+        filled = dict(given)
+        for key, field in cls.model_fields.items():
+            if isinstance(field.default, dict) and isinstance(given.get(key), dict):
+                filled[key] = field.default | given[key]
+        return filled
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+        field = cls.model_fields[str(info.field_name)]
+        if isinstance(value, bool) and not any(_admits(field.annotation, kind) for kind in (bool, Any)):
+            raise ValueError("true and false make no sense here")
+        if value is None and field.default in ([], {}):  # a key with nothing under it
+            return field.default
+        if value == "none" and not _admits(field.annotation, type(None)):
+            return value
+        if value is None and "none" in get_args(field.annotation):
+            return "none"
+        if isinstance(value, str) and (spelt := value.lower().replace("_", "-")) in get_args(
+            field.annotation
+        ):
+            return spelt
+        return None if value == "none" else value
+
+
+class Schedule(Settings):
+    """A number, or a straight line from `start` to `end` that then stays at `end`."""
+
+    start: float = setting(..., "The value at step 0.", ge=0)
+    end: float = setting(..., "The value once the schedule is over.", ge=0)
+    steps: Count = setting(1, "Environment steps from start to end.")
+    fraction: Positive = setting(1.0, "In place of steps: that share of the run.", exclude=True)
+
+    @classmethod
+    def as_mapping(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | BaseModel) else {"start": value, "end": value}
+
+    @model_validator(mode="after")
+    def _fix_length(self, info: ValidationInfo) -> Self:
+        """The length is fixed when the run starts, so that extending the run moves no schedule."""
+        if self.start == self.end or "steps" in self.model_fields_set or not info.context:
+            return self
+        steps = min(max(1.0, self.fraction * info.context["steps"]), MAX_COUNT)
+        return self.model_copy(update={"steps": round(steps)})
+
+    @model_serializer
+    def _as_written(self) -> Any:
+        return (
+            self.end
+            if self.start == self.end
+            else {"start": self.start, "end": self.end, "steps": self.steps}
+        )
+
+    def at(self, step: int) -> float:
+        return self.end if step >= self.steps else self.start + (self.end - self.start) * step / self.steps
+
+
+def _at_most_one(schedule: Schedule) -> Schedule:
+    if max(schedule.start, schedule.end) > 1:
+        raise ValueError("should be between 0 and 1")
+    return schedule
+
+
+FractionSchedule = Annotated[Schedule, AfterValidator(_at_most_one)]
+
+
+class Pluggable(Settings):
+    """A built-in choice, or a user's class with its own `Settings` given under `kwargs`."""
+
+    bare = "name"
+    built_in: ClassVar[tuple[str, ...]] = ()
+    name: str
+    kwargs: dict[str, Any] = setting({}, "Settings of your own class.")
+
+    @field_validator("name")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if references.is_reference(name):
+            references.load(name)
+            return name
+        if (spelt := name.lower().replace("_", "-")) not in cls.built_in:
+            raise ValueError(f"unknown name. {suggest(name, cls.built_in)} Your own goes as file.py:Class")
+        return spelt
+
+    @field_validator("kwargs")
+    @classmethod
+    def _validated(cls, kwargs: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        if not references.is_reference(name := info.data.get("name", "")):
+            if kwargs and name:
+                raise ValueError(f"only your own class takes kwargs, and '{name}' is built in")
+            return kwargs
+        schema = getattr(references.load(name), "Settings", Settings)
+        try:
+            return dict(schema.model_validate(kwargs, context=info.context).model_dump(mode="json"))
+        except ValidationError as error:
+            if (first := error.errors()[0])["type"] != "extra_forbidden":
+                raise
+            key = first["loc"][0]
+            raise ValueError(f"unknown key '{key}'. {suggest(key, schema.model_fields)}") from None
+
+    @property
+    def is_custom(self) -> bool:
+        return references.is_reference(self.name)
+
+    def plug_in(self) -> tuple[Any, Any]:
+        """The user's class and its validated settings."""
+        plugged = references.load(self.name)
+        return plugged, getattr(plugged, "Settings", Settings).model_validate(self.kwargs)

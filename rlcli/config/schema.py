@@ -1,0 +1,110 @@
+"""The keys of a config that do not depend on the agent."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from rlcli.config.base import Count, Fraction, Pluggable, Positive, Settings, setting
+
+DEFAULT_STEPS = 100_000
+
+
+class WrapperSettings(Settings):
+    bare = "name"
+    name: str = setting(..., "A class in gymnasium.wrappers, module:Class or file.py:Class.")
+    kwargs: dict[str, Any] = setting({}, "Passed to the wrapper.")
+
+
+class EnvSettings(Settings):
+    bare = "id"
+    id: str = setting(..., "A Gymnasium id, module:Id-v0, or file.py:Class.", min_length=1)
+    kwargs: dict[str, Any] = setting({}, "Passed to the environment.")
+    wrappers: list[WrapperSettings] = setting([], "Applied in order, innermost first.")
+    num_envs: int = setting(1, "Copies of the environment stepped together.", ge=1, le=4096)
+    max_episode_steps: Count | None = setting(None, "Time limit; null keeps the environment's own.")
+    subprocess: bool = setting(False, "Step each copy in its own process. For slow environments.")
+
+
+class NetworkSettings(Pluggable):
+    built_in = ("auto",)
+    name: str = setting("auto", "auto (an MLP, behind a CNN for images), or a torch module as file.py:Class.")
+    hidden: list[Annotated[int, Field(ge=1, le=10**7)]] = setting(
+        [64, 64], "Width of each hidden layer.", max_length=256
+    )
+    activation: Literal["relu", "tanh"] = setting("relu", "Nonlinearity of the hidden layers.")
+    layer_norm: bool = setting(False, "Normalise each hidden layer before its nonlinearity.")
+
+
+class FeatureSettings(Pluggable):
+    built_in = ("auto", "raw", "one-hot", "aggregation", "tiles", "fourier", "rbf", "polynomial")
+    name: str = setting("auto", f"{', '.join(built_in)}, or file.py:Class.")
+    tilings: int = setting(8, "tiles: the number of offset grids.", ge=1, le=4096)
+    tiles: int | None = setting(
+        None, "tiles, aggregation, rbf: cells or centres per dimension; null chooses.", ge=1, le=10**6
+    )
+    order: int = setting(3, "fourier, polynomial: the highest frequency or power.", ge=1, le=1000)
+    bias: bool = setting(True, "raw: add a constant feature.")
+    low: list[float | None] | None = setting(
+        None, "Lower bound of each number observed; null keeps or estimates."
+    )
+    high: list[float | None] | None = setting(
+        None, "Upper bound of each number observed; null keeps or estimates."
+    )
+    max_size: Count = setting(2**20, "tiles: a larger table is hashed into this many features.")
+
+
+class AgentSettings(Settings):
+    """Every agent's schema extends this one."""
+
+    bare = "name"
+    name: str = setting(..., "A name from `rlcli list agents`, or file.py:Class.")
+    gamma: Fraction = setting(0.99, "Discount of future rewards.")
+
+
+class EvalSettings(Settings):
+    every: Count | Literal["auto"] | None = setting(
+        "auto",
+        "Steps between evaluations; auto is a tenth of the run, at least 10,000; null is the end only.",
+    )
+    episodes: Count = setting(10, "Episodes in each evaluation.")
+    max_steps: Count = setting(10_000, "Where an evaluation episode stops if there is no time limit.")
+
+
+class CheckpointSettings(Settings):
+    every: Count | None = setting(None, "Steps between checkpoints; null goes by seconds alone.")
+    seconds: Positive = setting(
+        60.0, "Seconds between checkpoints; longer if saving would pass 2% of the time."
+    )
+    keep: Count = setting(3, "Periodic checkpoints to keep.")
+
+
+class LogSettings(Settings):
+    every: Count | Literal["auto"] = setting("auto", "Steps between rows of metrics; auto gives 100 rows.")
+    info: list[str] = setting([], "Keys of numbers in the environment's info, logged as means.")
+
+
+class Config(Settings):
+    env: EnvSettings = setting(..., "The environment: an id or a mapping.")
+    agent: AgentSettings = setting(..., "The agent: a name or a mapping.")
+    steps: Count = setting(DEFAULT_STEPS, "Environment steps, summed over num_envs.")
+    seed: int = setting(0, "The source of all the run's randomness.", ge=0, lt=2**63)
+    device: str = setting("auto", "auto, cpu, cuda, cuda:N or mps.")
+    engine: Literal["auto", "compiled", "torch"] = setting("auto", "What computes the networks.")
+    threads: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"] = setting(
+        "auto", "CPU threads for the networks."
+    )
+    eval: EvalSettings = setting({}, "Scoring the greedy policy during training and at its end.")
+    checkpoint: CheckpointSettings = setting({}, "Saving.")
+    log: LogSettings = setting({}, "Metrics and TensorBoard.")
+    python_path: str | None = setting(None, "Folder of the modules that this config names; found for you.")
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        kind, _, index = (device := device.lower()).partition(":")
+        if device not in ("auto", "cpu", "cuda", "mps") and not (kind == "cuda" and index.isdecimal()):
+            raise ValueError("should be auto, cpu, cuda, cuda:N or mps")
+        return device
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")

@@ -1,0 +1,130 @@
+"""A draft into a validated config, or into errors that name the file, line, key and fix."""
+
+import re
+import reprlib
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError, create_model
+from pydantic_core import ErrorDetails
+
+from rlcli.config import references
+from rlcli.config.base import Schedule
+from rlcli.config.reader import Key
+from rlcli.config.schema import DEFAULT_STEPS, AgentSettings, Config
+from rlcli.config.sources import Draft
+from rlcli.errors import InputError, suggest
+
+# An agent's name as typed -> its proper name and its schema.
+SchemaLookup = Callable[[str], tuple[str, type[AgentSettings]]]
+
+_MOST_PROBLEMS = 8
+_OTHER_LIBRARIES_KEYS = {
+    "learning_rate": "lr",
+    "alpha": "lr",
+    "discount": "gamma",
+    "total_timesteps": "steps",
+    "n_timesteps": "steps",
+    "n_envs": "num_envs",
+    "n_steps": "rollout_steps",
+    "ent_coef": "entropy",
+    "train_freq": "train_every",
+    "gradient_steps": "updates",
+    "target_update_interval": "target_every",
+    "net_arch": "hidden",
+    "lambda": "trace_lambda",
+}
+
+
+@cache
+def config_schema(agent: type[AgentSettings]) -> type[Config]:
+    """The schema of a whole config for one agent."""
+    return create_model("Config", __base__=Config, agent=(agent, Config.model_fields["agent"]))
+
+
+def validate(draft: Draft, lookup: SchemaLookup) -> Config:
+    draft.anchor_paths()
+    values = dict(draft.values)
+    if isinstance(values.get("python_path"), str):
+        references.search_in(values["python_path"])
+    schema = Config
+    agent = AgentSettings.as_mapping(values.get("agent"))
+    if isinstance(agent.get("name"), str):
+        try:
+            name, agent_schema = lookup(agent["name"])
+        except InputError as error:
+            raise InputError(f"{draft.place(('agent', 'name'))}: {error}") from None
+        schema, values["agent"] = config_schema(agent_schema), agent | {"name": name}
+    elif agent:
+        values["agent"] = {key: value for key, value in agent.items() if key == "name"}
+    try:
+        # Schedules need the run's length, which is known to be valid only after a first pass.
+        steps = values.get("steps", DEFAULT_STEPS)
+        config = schema.model_validate(
+            values, context={"steps": steps if type(steps) is int and 0 < steps < 2**63 else 1}
+        )
+        if config.steps is not steps:
+            config = schema.model_validate(values, context={"steps": config.steps})
+    except ValidationError as error:
+        problems = dict(
+            reversed([_explain(detail, schema, draft) for detail in error.errors()[:_MOST_PROBLEMS]])
+        )
+        raise InputError("\n".join(reversed(problems.values()))) from None
+    return _with_intervals(config)
+
+
+def _with_intervals(config: Config) -> Config:
+    """Fix the `auto` intervals, so that extending the run does not move them."""
+    changes: dict[str, Any] = {}
+    if config.eval.every == "auto":
+        changes["eval"] = config.eval.model_copy(update={"every": max(10_000, config.steps // 10)})
+    if config.log.every == "auto":
+        changes["log"] = config.log.model_copy(update={"every": max(100, config.steps // 100)})
+    return config.model_copy(update=changes)
+
+
+def nested_schema(annotation: Any) -> type[BaseModel] | None:
+    """The settings class inside a field's type, if there is one."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(nested_schema, get_args(annotation))), None)
+
+
+def _keys(schema: type[BaseModel], prefix: Key = ()) -> Iterator[Key]:
+    for name, field in schema.model_fields.items():
+        yield (*prefix, name)
+        if inner := nested_schema(field.annotation):
+            yield from _keys(inner, (*prefix, name))
+
+
+def _dotted(key: Key) -> str:
+    return ".".join(map(str, key))
+
+
+def _advice_for_unknown(key: Key, known: list[Key]) -> str:
+    *parents, typed = (part for part in key if isinstance(part, str))
+    meant = _OTHER_LIBRARIES_KEYS.get(typed, typed)
+    if elsewhere := [other for other in known if other[-1] == meant]:
+        return f"Did you mean '{_dotted(min(elsewhere, key=len))}'?"
+    return suggest(typed, [str(other[-1]) for other in known if list(other[:-1]) == parents])
+
+
+def _explain(detail: ErrorDetails, schema: type[Config], draft: Draft) -> tuple[Key, str]:
+    key, known = tuple(detail["loc"]), list(_keys(schema))
+    if detail["type"] == "extra_forbidden":
+        return key, f"{draft.place(key)}: unknown key '{_dotted(key)}'. {_advice_for_unknown(key, known)}"
+    if detail["type"] == "missing":
+        example = {"env": ", as in 'env: CartPole-v1'", "agent": ", as in 'agent: dqn'"}.get(str(key[0]), "")
+        return key, f"{draft.place(key)}: '{_dotted(key)}' is required{example if len(key) == 1 else ''}."
+    if key[:-1] in known and "kwargs" not in key and key not in known and isinstance(key[-1], str):
+        key = key[:-1]  # the name of one branch of a union
+    if key and key[-1] in Schedule.model_fields and key not in draft.places and key[:-1] in draft.places:
+        key = key[:-1]  # a constant given in place of a schedule
+    problem = re.sub(r"^(Value error,|Input) | or instance of \w+", "", detail["msg"]).rstrip(".")
+    problem = problem.replace("dictionary", "mapping") + ("" if problem.endswith("?") else ".")
+    if detail["type"] == "literal_error":
+        advice = suggest(detail["input"], re.findall(r"'([^']*)'", detail["msg"]))
+        problem += f" {advice}" if advice.endswith("?") else ""
+    given = "" if isinstance(detail["input"], dict) else f" is {reprlib.repr(detail['input'])}"
+    return key, f"{draft.place(key)}: {_dotted(key)}{given}: {problem}"
