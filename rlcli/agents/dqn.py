@@ -1,0 +1,166 @@
+"""Deep Q-learning: act epsilon-greedily, and fit Q to replayed one-step or n-step targets.
+
+    L(w) = E[ (r + gamma max_a' Q(s', a'; w-) - Q(s, a; w))^2 ]
+
+The expectation is over uniform minibatches from a replay memory, and w- is a fixed copy of w
+(Mnih et al., 2015). With `n_step`, r sums n discounted rewards and gamma becomes gamma^n.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from rlcli.agents import greedy
+from rlcli.agents.base import Context
+from rlcli.agents.neural import NeuralAgent, NeuralSettings, lr_setting
+from rlcli.agents.priorities import PrioritizedReplay
+from rlcli.agents.replay import Batch, Replay
+from rlcli.compiling import kernel
+from rlcli.config.base import MAX_COUNT, Count, Fraction, FractionSchedule, Schedule, setting
+from rlcli.spaces import Transition
+
+
+class DQNSettings(NeuralSettings):
+    lr: Schedule = lr_setting(1e-3, 5e-5)
+    epsilon: FractionSchedule = setting(
+        {"start": 1.0, "end": 0.05, "fraction": 0.2}, "Chance of a random action."
+    )
+    batch_size: Count = setting(64, "Transitions in each gradient step.")
+    buffer_size: Count = setting(100_000, "Transitions that the replay memory holds.")
+    learning_starts: int = setting(1000, "Environment steps before the first update.", ge=0, le=MAX_COUNT)
+    train_every: Count = setting(2, "Environment steps between bursts of updates.")
+    updates: Count = setting(1, "Gradient steps in a burst.")
+    target_every: Count = setting(250, "Environment steps between copies to the target network.")
+    tau: float = setting(
+        1.0, "How far each copy moves the target network; below 1 is a soft update.", gt=0, le=1
+    )
+    n_step: int = setting(3, "Rewards summed before bootstrapping.", ge=1, le=100_000)
+    double: bool = setting(True, "Choose the next action with w, and value it with w-.")
+    dueling: bool = setting(False, "Learn Q as a state value plus centred advantages.")
+    loss: Literal["mse", "huber"] = setting("mse", "huber caps each error's gradient at 1.")
+    target_network: bool = setting(True, "false bootstraps from w itself.")
+    replay: bool = setting(True, "false learns only from the transitions since the last burst.")
+    prioritized: bool = setting(False, "Replay transitions in proportion to their errors.")
+    priority_alpha: Fraction = setting(0.6, "prioritized: the power of the error; 0 is uniform.")
+    priority_beta: FractionSchedule = setting({"start": 0.4, "end": 1.0}, "prioritized: the bias corrected.")
+
+    def rows_per_update(self, num_envs: int) -> int:
+        return self.batch_size
+
+
+@kernel
+def td_gradient(
+    q: np.ndarray,
+    actions: np.ndarray,
+    returns: np.ndarray,
+    unit: float,
+    discounts: np.ndarray,
+    next_q: np.ndarray,
+    next_actions: np.ndarray,
+    huber: bool,
+    errors: np.ndarray,
+) -> float:
+    """Replace `q` with the loss's gradient with respect to it, fill `errors`, and return the loss."""
+    loss = 0.0
+    for i in range(len(q)):
+        target = returns[i] / unit + discounts[i] * next_q[i, int(next_actions[i, 0])]
+        errors[i] = error = q[i, actions[i]] - target
+        slope = min(max(error, -1.0), 1.0) if huber and error == error else 2 * error
+        loss += slope * (error - slope / 2) if huber else error * error
+        for a in range(q.shape[1]):
+            q[i, a] = slope / len(q) if a == actions[i] else 0
+    return loss / len(q)
+
+
+class DQN(NeuralAgent):
+    """Deep Q-learning, for Discrete actions."""
+
+    Settings = DQNSettings
+    settings: DQNSettings
+
+    def __init__(self, settings: DQNSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        actions, copies = self.require_discrete_actions(), context.num_envs
+        self.online = self.target = self.network("q", actions + settings.dueling)
+        self.policy_parts += ("online.weights",)
+        # A dueling network's outputs are V, then A. Q = V + A - mean(A) is this linear map of them.
+        self._duel = (
+            np.vstack([np.ones(actions), np.eye(actions) - 1 / actions], dtype="f4")
+            if settings.dueling
+            else None
+        )
+        if not context.training:
+            return
+        if settings.target_network:
+            self.target = self.network("q", actions + settings.dueling)
+        self._fresh = max(settings.train_every, copies)
+        memory = PrioritizedReplay if settings.prioritized and settings.replay else Replay
+        capacity = settings.buffer_size if settings.replay else 2 * self._fresh + copies * settings.n_step
+        self.replay = memory(
+            context.spaces, copies, capacity, settings.n_step, settings.gamma, context.generator("replay")
+        )
+        self.learning_parts += ("online.optimizer", "target.weights", "replay")
+        self._starts = max(settings.learning_starts, settings.n_step * copies - 1)
+        self._draws, self._q = np.zeros(copies), np.zeros((copies, actions), np.float32)
+        self._actions = np.zeros((copies, 1), np.float32)
+
+    def _as_q(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs if self._duel is None else outputs @ self._duel
+
+    def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        inputs = self.inputs(observations, True)
+        self.metrics["rollout/exploration_rate"] = epsilon = self.settings.epsilon.at(self.steps)
+        draws = self.rng.random(out=self._draws)
+        if len(draws) > 1 or draws.item() >= epsilon:  # a random action needs no values
+            self._q = self._as_q(self.online.predict(inputs))
+        greedy.epsilon_greedy(self._q, masks, epsilon, draws, self._actions)
+        return self._actions
+
+    def observe(self, step: Transition) -> None:
+        settings = self.settings
+        self.replay.add(step, self.scale.observe(step))
+        for _ in range(self.times_due(settings.train_every, self._starts) * settings.updates):
+            self.learn(
+                self.replay.sample(settings.batch_size)
+                if settings.replay
+                else self.replay.latest(self._fresh)
+            )
+        for _ in range(self.times_due(settings.target_every)):
+            self.target.follow(self.online, settings.tau)
+
+    def learn(self, batch: Batch) -> None:
+        settings = self.settings
+        next_inputs = self.inputs(batch.next_observations)
+        next_q = self._as_q(self.target.predict(next_inputs))
+        chooser = self._as_q(self.online.predict(next_inputs)) if settings.double else next_q
+        next_actions = greedy.choose(chooser, batch.next_masks, 0.0, None)
+
+        gradient = self._as_q(self.online.forward(self.inputs(batch.observations)))
+        errors = np.empty(len(gradient))
+        self.metrics["loss"] = td_gradient(
+            gradient, batch.actions, batch.returns, self.scale.unit, batch.discounts,
+            next_q, next_actions, settings.loss == "huber", errors,
+        )  # fmt: skip
+        if isinstance(self.replay, PrioritizedReplay):
+            gradient *= self.replay.weights(batch.slots, settings.priority_beta.at(self.steps))[:, None]
+            self.replay.update(batch.slots, errors, settings.priority_alpha)
+        self.online.step(gradient if self._duel is None else gradient @ self._duel.T, self.lr())
+        self.updates += 1
+
+    def abandon_episodes(self, copies: list[int], observations: np.ndarray) -> None:
+        self.replay.abandon_episodes(copies)
+
+    def choose(
+        self, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
+    ) -> np.ndarray:
+        q = self._as_q(self.online.predict(self.inputs(observations)))
+        return greedy.choose(q, masks, self.settings.epsilon.at(self.steps), rng)
+
+    def q_values(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        return self._as_q(self.online.predict(self.inputs(observations))).astype(float) * self.scale.unit
+
+    def value(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        return greedy.best_value(self.q_values(observations, masks), masks)
+
+    def sampling_chances(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        return greedy.chances(self.q_values(observations, masks), masks, self.settings.epsilon.at(self.steps))

@@ -1,0 +1,55 @@
+"""Agents by name: the built-in ones, those of installed packages, and a user's `file.py:Class`."""
+
+import inspect
+from typing import TYPE_CHECKING
+
+from rlcli.config import references
+from rlcli.config.schema import AgentSettings
+from rlcli.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from rlcli.agents.base import Agent
+
+ENTRY_POINTS = "rlcli.agents"
+
+BUILT_IN = {
+    "dqn": "rlcli.agents.dqn:DQN",
+    "reinforce": "rlcli.agents.reinforce:Reinforce",
+    "actor-critic": "rlcli.agents.actor_critic:ActorCritic",
+    "ppo": "rlcli.agents.ppo:PPO",
+    "linear-vfa": "rlcli.agents.linear_vfa:LinearVFA",
+    "critic": "rlcli.agents.critic:Critic",
+}
+
+
+def _spelling(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+def available() -> dict[str, str]:
+    """Every agent's name, and the `module:Class` that it stands for."""
+    from importlib.metadata import entry_points
+
+    installed = {_spelling(entry.name): entry.value for entry in entry_points(group=ENTRY_POINTS)}
+    return BUILT_IN | installed | BUILT_IN
+
+
+def agent_class(name: str) -> "type[Agent]":
+    from rlcli.agents.base import Agent
+
+    reference = name if references.is_reference(name) else BUILT_IN.get(_spelling(name))
+    if (reference := reference or available().get(_spelling(name))) is None:
+        raise InputError(f"unknown agent '{name}'. {suggest(_spelling(name), available())}")
+    found = references.load(reference)
+    if not (isinstance(found, type) and issubclass(found, Agent)):
+        raise InputError(f"{name} must be a subclass of rlcli.Agent.")
+    if inspect.isabstract(found):
+        raise InputError(f"{name} must define {', '.join(sorted(found.__abstractmethods__))}.")
+    if not (isinstance(found.Settings, type) and issubclass(found.Settings, AgentSettings)):
+        raise InputError(f"{name}.Settings must be a subclass of rlcli.AgentSettings.")
+    return found
+
+
+def schema_for(name: str) -> tuple[str, type[AgentSettings]]:
+    """An agent's proper name and its schema."""
+    return name if references.is_reference(name) else _spelling(name), agent_class(name).Settings
