@@ -1,0 +1,75 @@
+"""Gymnasium's spaces as plain descriptions, which checkpoints store and agents read."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from rlcli.errors import InputError
+from rlcli.spaces import Description
+
+_MOST_CATEGORIES = 2**24  # float32 holds whole numbers exactly up to here
+
+
+def _bound(values: np.ndarray) -> float | list[float | None] | None:
+    """One value if all are equal. Infinity, which JSON lacks, is null."""
+    flat = np.ravel(values).astype(float)
+    shown = [
+        value if np.isfinite(value) else None
+        for value in (flat[:1] if (flat == flat[0]).all() else flat).tolist()
+    ]
+    return shown[0] if len(shown) == 1 else shown
+
+
+def describe(space: gym.Space, role: str) -> Description:
+    if isinstance(space, spaces.Dict | spaces.Tuple) and role == "observation" and len(space.spaces):
+        parts = space.spaces
+        pairs = (
+            sorted(parts.items(), key=lambda pair: str(pair[0]))
+            if isinstance(parts, dict)
+            else enumerate(parts)
+        )
+        kind = "Dict" if isinstance(space, spaces.Dict) else "Tuple"
+        return {"type": kind, "parts": [[key, describe(part, role)] for key, part in pairs]}
+    if isinstance(space, spaces.Box) and space.low.size:
+        kind, low, high = "Box", space.low, space.high
+    elif isinstance(space, spaces.Discrete):
+        kind, low, high = "Discrete", np.array(space.start), np.array(int(space.start) + int(space.n) - 1)
+    elif isinstance(space, spaces.MultiDiscrete):
+        kind, low, high = "MultiDiscrete", space.start, space.start.astype(np.int64) + space.nvec - 1
+    elif isinstance(space, spaces.MultiBinary):
+        kind, low, high = "MultiBinary", np.array(0), np.array(1)
+    else:
+        nested = ", or a Tuple or Dict of them" if role == "observation" else ""
+        raise InputError(
+            f"rlcli cannot use {space!r} in an {role} space. It takes Box, Discrete, MultiDiscrete and "
+            f"MultiBinary{nested}. Convert it with a wrapper under env.wrappers."
+        )
+    dtype = np.dtype(space.dtype)
+    is_categorical = kind != "Box" or (role == "action" and dtype.kind != "f")
+    if is_categorical and (high.astype(float) - low).max() >= _MOST_CATEGORIES:
+        raise InputError(
+            f"The {role} space {space} has more than {_MOST_CATEGORIES:,} values in one dimension."
+        )
+    shape = [int(side) for side in space.shape or ()]
+    return {"type": kind, "shape": shape, "dtype": dtype.name, "low": _bound(low), "high": _bound(high)}
+
+
+def stacked_frames(env: gym.Env) -> int:
+    """How many past frames each observation is known to repeat from the one before, plus one."""
+    while isinstance(env, gym.wrappers.TimeLimit | gym.wrappers.OrderEnforcing):
+        env = env.env
+    return int(env.stack_size) if type(env) is gym.wrappers.FrameStackObservation else 1
+
+
+def summary(space: Description) -> str:
+    if "parts" in space:
+        return f"{space['type']}({', '.join(f'{key}: {summary(part)}' for key, part in space['parts'])})"
+    return (
+        f"{space['type']}{tuple(space['shape'])} from {str(space['low'])[:40]} to {str(space['high'])[:40]}"
+    )
+
+
+def threshold_of(env: gym.Env) -> float | None:
+    """The return at which the environment's registration counts it as solved."""
+    spec = env.unwrapped.spec
+    return None if spec is None or spec.reward_threshold is None else float(spec.reward_threshold)
