@@ -129,7 +129,9 @@ class RunFolder:
             except (ValueError, TypeError, AttributeError, RecursionError):
                 whole = False
             if not whole:
-                raise DamagedFile(f"{self.metrics_file}, line {number}: not a row of metrics. Delete that line.")
+                raise DamagedFile(
+                    f"{self.metrics_file}, line {number}: not a row of metrics. Delete that line."
+                )
             rows.append(row)
         return rows
 

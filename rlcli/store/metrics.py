@@ -1,0 +1,68 @@
+"""A run's metrics as they are written: to metrics.jsonl, and the same values to TensorBoard."""
+
+import json
+import math
+import os
+import struct
+import time
+
+import google_crc32c
+from tensorboard.compat.proto.event_pb2 import Event
+
+from rlcli.store.files import write_text
+from rlcli.store.folder import RunFolder
+
+Row = dict[str, float]
+
+
+def _masked_crc(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def _record(event: Event) -> bytes:
+    """TFRecord framing. TensorBoard's own writer would add 0.2 s of imports to every run."""
+    data = event.SerializeToString()
+    length = struct.pack("<Q", len(data))
+    return bytes(length + _masked_crc(length) + data + _masked_crc(data))
+
+
+def _event(row: Row, wall_time: float) -> bytes:
+    event = Event(wall_time=wall_time, step=int(row["step"]))
+    for tag, value in row.items():
+        if tag != "step":
+            event.summary.value.add(tag=tag, simple_value=value)
+    return _record(event)
+
+
+class MetricsLog:
+    def __init__(self, folder: RunFolder, rows: list[Row]) -> None:
+        """Start both files over from `rows`, so that after a resume each holds one value per step."""
+        write_text(folder.metrics_file, "".join(json.dumps(row) + "\n" for row in rows))
+        self._lines = folder.metrics_file.open("ab", buffering=0)
+        folder.tensorboard.mkdir(exist_ok=True)
+        for old in folder.tensorboard.glob("events.out.tfevents.*"):
+            old.unlink()
+        now = time.time()
+        self._events = (folder.tensorboard / f"events.out.tfevents.{now:.6f}.rlcli").open("xb", buffering=0)
+        began = now - (rows[-1].get("time/time_elapsed", 0) if rows else 0)
+        self._events.write(
+            _record(Event(wall_time=began, file_version="brain.Event:2"))
+            + b"".join(_event(row, began + row.get("time/time_elapsed", 0)) for row in rows)
+        )
+
+    def append(self, row: Row) -> Row:
+        """Write the row's finite values, and return them."""
+        row = {tag: value for tag, value in row.items() if math.isfinite(value)}
+        line = json.dumps(row).encode() + b"\n"
+        while line:  # a full disk takes part of a line, and refuses the rest
+            line = line[self._lines.write(line) :]
+        self._events.write(_event(row, time.time()))
+        return row
+
+    def sync(self) -> None:
+        os.fsync(self._lines.fileno())
+
+    def close(self) -> None:
+        self._lines.close()
+        self._events.close()
