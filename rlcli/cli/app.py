@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import rlcli
+from rlcli.cli import compare, evaluate, train
 
 app = typer.Typer(
     help="Train, evaluate and compare reinforcement-learning agents.",
@@ -13,6 +14,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(train.train)
+app.command()(train.resume)
+app.command("eval")(evaluate.evaluate)
+app.command()(compare.compare)
 
 
 def _print_version(wanted: bool) -> None:

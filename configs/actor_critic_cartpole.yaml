@@ -1,0 +1,3 @@
+env: CartPole-v1
+agent: actor-critic
+steps: 150000

@@ -1,0 +1,3 @@
+env: MountainCar-v0
+agent: linear-vfa
+steps: 300000

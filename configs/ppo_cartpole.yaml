@@ -1,0 +1,3 @@
+env: CartPole-v1
+agent: ppo
+steps: 50000

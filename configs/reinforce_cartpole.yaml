@@ -1,0 +1,3 @@
+env: CartPole-v1
+agent: reinforce
+steps: 150000

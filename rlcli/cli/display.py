@@ -1,0 +1,144 @@
+"""Showing a run while it trains: a live display on a terminal, and plain lines anywhere else."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rlcli.cli.output import console, notice
+from rlcli.training.watching import Watcher
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from rlcli.config.schema import Config
+    from rlcli.training.engines import Backend
+
+_BLOCKS = "▁▂▃▄▅▆▇█"
+_REDRAW_SECONDS = 0.12
+_PLAIN_LINES = 10  # in a run, unless a minute passes first
+
+
+def number(value: float) -> str:
+    """A return, to a precision that suits its size."""
+    return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(min(seconds, 1e12))))
+
+
+def sparkline(values: Sequence[float], width: int) -> str:
+    bins = min(width, len(values))
+    parts = [values[i * len(values) // bins : (i + 1) * len(values) // bins] for i in range(bins)]
+    means = [sum(part) / len(part) for part in parts]
+    low, high = min(means, default=0), max(means, default=0)
+    return "".join(_BLOCKS[round((mean - low) / (high - low or 1) * (len(_BLOCKS) - 1))] for mean in means)
+
+
+class PlainDisplay(Watcher):
+    def __init__(self) -> None:
+        self.returns: list[float] = []
+        self.evaluation: float | None = None
+
+    def started(self, folder: Path, config: "Config", backend: "Backend", steps: int) -> None:
+        self.total, self.first, self.steps = config.steps, steps, steps
+        self.began = self.shown_at = time.perf_counter()
+        self.shown_steps = steps
+        verb = f"Resuming at step {steps:,}:" if steps else "Training"
+        notice(
+            f"{verb} {config.agent.name} on {config.env.id} for {config.steps:,} steps, seed {config.seed}",
+            "bold",
+        )
+        threads = f", {backend.threads} threads" if backend.threads > 1 else ""
+        notice(
+            f"Engine: {backend.engine} on {backend.device}{threads} ({backend.reason}). Folder: {folder}",
+            "dim",
+        )
+
+    def pace(self) -> str:
+        rate = (self.steps - self.first) / (time.perf_counter() - self.began)
+        left = duration(max(0, self.total - self.steps) / rate) if rate else "?"
+        return f"{rate:,.0f} steps/s, {left} left"
+
+    def advanced(self, steps: int) -> None:
+        self.steps = steps
+
+    def logged(self, row: dict[str, float]) -> None:
+        self.steps = int(row["step"])
+        self.returns += [row["rollout/return"]] if "rollout/return" in row else []
+        self.evaluation = row.get("eval/mean_reward", self.evaluation)
+        self.show("eval/mean_reward" in row)
+
+    def recent(self) -> str:
+        last = self.returns[-5:]
+        return number(sum(last) / len(last)) if last else "no episode yet"
+
+    def show(self, evaluated: bool) -> None:
+        now = time.perf_counter()
+        if (
+            evaluated
+            or self.steps - self.shown_steps >= self.total / _PLAIN_LINES
+            or now - self.shown_at > 60
+        ):
+            self.shown_at, self.shown_steps = now, self.steps
+            score = (
+                f"  evaluation {number(self.evaluation)}" if evaluated and self.evaluation is not None else ""
+            )
+            notice(f"step {self.steps:,}/{self.total:,}  {self.pace()}  return {self.recent()}{score}")
+
+    def notice(self, text: str) -> None:
+        notice(text, "dim")
+
+    def warn(self, text: str) -> None:
+        notice(f"Warning: {text}", "yellow")
+
+
+class LiveDisplay(PlainDisplay):
+    def __init__(self, stack: ExitStack) -> None:
+        super().__init__()
+        self._stack = stack
+
+    def started(self, folder: Path, config: "Config", backend: "Backend", steps: int) -> None:
+        from rich.live import Live
+
+        super().started(folder, config, backend, steps)
+        live = Live(
+            console=console(stderr=True),
+            auto_refresh=False,
+            redirect_stdout=False,
+            get_renderable=self._frame,
+        )
+        self._live = self._stack.enter_context(live)
+
+    def advanced(self, steps: int) -> None:
+        self.steps = steps
+        if (now := time.perf_counter()) - self.shown_at > _REDRAW_SECONDS:
+            self.shown_at = now
+            self._live.refresh()
+
+    def show(self, evaluated: bool) -> None:
+        self.advanced(self.steps)
+
+    def _frame(self) -> "RenderableType":
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        width = max(10, min(40, console(stderr=True).width - 56))
+        grid = Table.grid(padding=(0, 2))
+        bar = ProgressBar(self.total, self.steps, width, complete_style="cyan", finished_style="green")
+        grid.add_row("steps", bar, f"{self.steps:,}/{self.total:,}  {self.pace()}")
+        drawn = max(1, round(width * (self.steps - self.first) / max(1, self.total - self.first)))
+        curve = "" if console(stderr=True).options.ascii_only else sparkline(self.returns, min(drawn, width))
+        score = "" if self.evaluation is None else f"  evaluation {number(self.evaluation)}"
+        grid.add_row("return", Text(curve, "cyan"), f"{self.recent()}{score}")
+        return grid
+
+
+@contextmanager
+def display() -> Iterator[Watcher]:
+    with ExitStack() as stack:
+        yield LiveDisplay(stack) if console(stderr=True).is_terminal else PlainDisplay()

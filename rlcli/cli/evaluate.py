@@ -1,0 +1,80 @@
+"""`rlcli eval`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from rlcli.cli.output import Json, Trust, job, notice, print_json, say
+
+if TYPE_CHECKING:
+    from rlcli.training.evaluation import Evaluation
+
+
+def evaluate(
+    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint file, or a run's folder.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...", help="Changes to the environment.")
+    ] = None,
+    episodes: Annotated[int, typer.Option(min=1, help="Episodes to play.")] = 100,
+    seed: Annotated[
+        int, typer.Option(min=0, help="Seed of the episodes. A run's own seed repeats its log.")
+    ] = 1_000_000,
+    best: Annotated[bool, typer.Option("--best", help="The run's best policy, not its final one.")] = False,
+    stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample actions, as in training.")] = False,
+    min_return: Annotated[
+        float | None, typer.Option(help="Exit with status 1 if the mean return is lower.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="cpu, cuda, cuda:N or mps.")] = "cpu",
+    engine: Annotated[
+        str | None, typer.Option(help="compiled or torch. Default: the one that trained it.")
+    ] = None,
+    trust: Trust = False,
+    as_json: Json = False,
+) -> None:
+    """Score a trained policy on seeded episodes."""
+    import rlcli
+
+    with job():
+        result = rlcli.evaluate(
+            checkpoint, episodes=episodes, seed=seed, best=best, stochastic=stochastic, trust=trust,
+            overrides=overrides or [], engine=engine, device=device,
+        )  # fmt: skip
+    if checkpoint.is_dir() and result.checkpoint.stem.startswith("step-"):
+        notice(
+            f"The run has not finished, so this is its latest policy, from step {result.steps:,}.", "yellow"
+        )
+    if result.capped:
+        notice(
+            f"{result.capped} of {episodes} episodes were stopped at the cap of {result.cap:,} steps (eval.max_steps).",
+            "yellow",
+        )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        _show(result)
+    if min_return is not None and not result.mean_return >= min_return:
+        notice(f"The mean return, {result.mean_return:g}, is below --min-return {min_return:g}.", "red")
+        raise typer.Exit(1)
+
+
+def _show(result: "Evaluation") -> None:
+    from rlcli.cli.display import number
+
+    returns, lengths = result.returns, result.lengths
+    style = "sampled" if result.stochastic else "greedy"
+    say(
+        f"{result.checkpoint}: {len(returns)} {style} episode{'s' * (len(returns) > 1)} of {result.env}, seed {result.seed}",
+        "dim",
+    )
+    interval = "  (95% interval {} to {})".format(*map(number, result.interval)) if result.interval else ""
+    say(f"mean return  {number(result.mean_return)}{interval}", "bold")
+    if result.std is not None:
+        say(f"spread       sd {number(result.std)}, from {number(min(returns))} to {number(max(returns))}")
+    say(f"mean length  {number(sum(lengths) / len(lengths))}")
+    if result.value_error is not None:
+        say(f"value error  {number(result.value_error)}  (RMS against these episodes' discounted returns)")
+    if result.threshold is not None:
+        verdict = "reached" if result.mean_return >= result.threshold else "not reached"
+        unsure = result.interval and result.interval[0] < result.threshold < result.interval[1]
+        say(f"threshold    {result.threshold:g}, {verdict}{', but within the interval' if unsure else ''}")

@@ -1,0 +1,96 @@
+"""`rlcli.evaluate`: a stored policy's score in the environment that it names."""
+
+import statistics
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from rlcli.agents.registry import schema_for
+from rlcli.analysis.statistics import t_interval
+from rlcli.config.sources import Draft, Overrides
+from rlcli.config.validation import validate
+from rlcli.envs.check import check
+from rlcli.envs.describe import threshold_of
+from rlcli.envs.making import Factory, Recipe
+from rlcli.errors import InputError
+from rlcli.store import trust as trusting
+from rlcli.training.playing import play, require_same_spaces
+from rlcli.training.policy import PathLike, Policy, load, reading
+
+DEFAULT_EPISODES = 100
+DEFAULT_SEED = 1_000_000  # a run evaluates itself on its own seed, so this one is fresh
+
+
+def stored_environment(
+    policy: Policy, overrides: Overrides = (), trust: bool = False, env: Factory | None = None
+) -> tuple[Recipe, int | None]:
+    """The environment that a checkpoint names, and the cap on an episode if that has no time limit."""
+    header, path = policy.checkpoint.header, policy.checkpoint.path
+    with reading(path):
+        stored = {key: header["config"][key] for key in ("env", "eval", "python_path")}
+        stored["env"] = stored["env"] | ({"id": "replaced"} if env else {})
+        named = trusting.named_by(stored, with_env=True)
+    draft = Draft(stored | {"agent": "dqn"}, origin=str(path))
+    for key in draft.override(overrides):
+        if key.split(".")[0] not in stored:
+            raise InputError(f"'{key}' cannot change here. Only env.*, eval.max_steps and python_path can.")
+    trusting.require(
+        trust, path, [name for name in trusting.named_by(draft.values, with_env=True) if name in named]
+    )
+    config = validate(draft, schema_for)
+    recipe = Recipe(config.env, env)
+    return recipe, None if recipe.settings.max_episode_steps else config.eval.max_steps
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    checkpoint: Path
+    env: str
+    steps: int
+    seed: int
+    stochastic: bool
+    mean_return: float
+    interval: (
+        tuple[float, float] | None
+    )  # 95%, of this policy's mean; it says nothing of other training seeds
+    std: float | None
+    threshold: float | None
+    returns: list[float]
+    lengths: list[int]
+    cap: int | None
+    capped: int
+    value_error: float | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"checkpoint": str(self.checkpoint)}
+
+
+def evaluate(
+    path: PathLike,
+    *,
+    episodes: int = DEFAULT_EPISODES,
+    seed: int = DEFAULT_SEED,
+    best: bool = False,
+    stochastic: bool = False,
+    trust: bool = False,
+    overrides: Overrides = (),
+    env: Factory | None = None,
+    engine: str | None = None,
+    device: str = "cpu",
+) -> Evaluation:
+    """Score a checkpoint, or a run's final policy. The same arguments give the same episodes."""
+    if episodes < 1 or seed < 0:
+        raise InputError("episodes must be at least 1, and seed at least 0.")
+    policy = load(path, best=best, trust=trust, engine=engine, device=device)
+    recipe, cap = stored_environment(policy, overrides, trust, env)
+    with closing(recipe.make()) as made, policy.backend.limited_threads():
+        require_same_spaces(policy.spaces, check(made), "this policy")
+        scores = play(policy.agent, made, episodes, seed, cap, stochastic)
+        threshold = threshold_of(made)
+    returns = scores.returns
+    return Evaluation(
+        policy.checkpoint.path, recipe.settings.id, policy.steps, seed, stochastic, scores.mean_return,
+        t_interval(returns), statistics.stdev(returns) if episodes > 1 else None, threshold,
+        returns, scores.lengths, cap, scores.capped, scores.value_error,
+    )  # fmt: skip

@@ -1,0 +1,45 @@
+"""Where a run came from: its command, versions and commit."""
+
+import platform
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from rlcli.store.folder import RunRecord
+from rlcli.training.run import Run
+
+_LIBRARIES = ("rlcli", "gymnasium", "numpy", "numba", "scipy")
+
+
+def versions(engine: str) -> dict[str, str]:
+    """Of the libraries on which a result depends."""
+    names = (*_LIBRARIES, "torch") if engine == "torch" else _LIBRARIES
+    return {"python": platform.python_version()} | {
+        name: str(sys.modules[name].__version__) for name in names
+    }
+
+
+def _git_commit() -> str | None:
+    with suppress(OSError):
+        found = subprocess.run(
+            ["git", "rev-parse", "--verify", "--quiet", "HEAD"], capture_output=True, text=True
+        )
+        return found.stdout.strip() or None
+    return None
+
+
+def new_record(run: Run) -> RunRecord:
+    program = "rlcli" if Path(sys.argv[0]).match("rlcli/__main__.py") else Path(sys.argv[0]).name
+    return RunRecord(
+        command=shlex.join([program, *sys.argv[1:]]),
+        created=datetime.now().astimezone().isoformat(timespec="seconds"),
+        versions=versions(run.backend.engine),
+        git_commit=_git_commit(),
+        device=run.backend.device,
+        engine=run.backend.engine,
+        threads=run.backend.threads,
+        threshold=run.threshold,
+    )

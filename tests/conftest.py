@@ -1,0 +1,49 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("quick")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli():
+    """Runs the real command in a new process, and checks its exit status."""
+
+    def run(*words, status=0, **options):
+        env = os.environ | {"COLUMNS": "120"} | options.pop("env", {})
+        command = [sys.executable, "-m", "rlcli", *map(str, words)]
+        done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=300, **options)
+        assert done.returncode == status, done.stderr
+        return Outcome(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
