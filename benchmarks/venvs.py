@@ -11,7 +11,7 @@ RESULTS = HERE / ".results"
 # Each inner list is one `pip install`. torch goes first, so that SB3 and SBX run the same one.
 TORCH = ["torch==2.13.0"]
 INSTALLS = {
-    "sb3": [TORCH, ["stable-baselines3==2.9.2", "ale-py", "opencv-python-headless", "box2d"]],
+    "sb3": [TORCH, ["stable-baselines3==2.9.2", "ale-py", "opencv-python-headless", "box2d", "pygame-ce"]],
     "sbx": [TORCH, ["sbx-rl==0.28.*"]],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
     "mushroom": [["mushroom-rl==1.10.*", "gymnasium"]],  # pins its own torch

@@ -1,5 +1,6 @@
-"""SciPy's single-precision matrix product, as a function that Numba kernels can call and cache."""
+"""What Numba kernels need to call SciPy's single-precision matrix product and still be cached."""
 
+import ctypes
 import sys
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
@@ -17,8 +18,6 @@ _SYMBOL = "rlcli_sgemm"
 
 def _sgemm_address() -> int:
     """Load `scipy.linalg.cython_blas` alone: the rest of `scipy.linalg` takes 0.3 s to import."""
-    import ctypes
-
     name = "scipy.linalg.cython_blas"
     if (module := sys.modules.get(name)) is None:
         spec = PathFinder.find_spec(name, [str(Path(scipy.__file__).parent / "linalg")])
@@ -37,41 +36,37 @@ binding.add_symbol(_SYMBOL, _sgemm_address())
 
 
 @intrinsic
-def gemm(  # type: ignore[no-untyped-def]
-    typing,
-    flip_a,
-    flip_b,
-    rows,
-    columns,
-    depth,
-    a,
-    a_stride,
-    b,
-    b_stride,
-    keep,
-    c,
-    c_stride,  # noqa: ANN001
+def gemm(
+    _: Any,
+    flip_a: Any,
+    flip_b: Any,
+    rows: Any,
+    columns: Any,
+    depth: Any,
+    a: Any,
+    a_stride: Any,
+    b: Any,
+    b_stride: Any,
+    c: Any,
+    c_stride: Any,
 ) -> Any:
-    """Row-major C[rows, columns] = op(A) op(B) + keep C, where op transposes if its flag is set."""
-    whole = types.int32
-    signature = types.void(
-        types.boolean, types.boolean, whole, whole, whole, a, whole, b, whole, types.float32, c, whole
-    )
+    """Row-major C[rows, columns] = op(A) op(B), where op transposes if its flag is set."""
+    flag, size = types.boolean, types.int32
+    signature = types.void(flag, flag, size, size, size, a, size, b, size, c, size)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        byte = ir.IntType(8)
-
         def pointer(index: int) -> Any:
             kind, value = signature.args[index], values[index]
             if isinstance(kind, types.Array):
                 return context.make_array(kind)(context, builder, value).data
-            if kind == types.boolean:
-                value = builder.select(value, byte(ord("T")), byte(ord("N")))
+            if kind == flag:
+                value = builder.select(value, *(ir.IntType(8)(letter) for letter in b"TN"))
             return cgutils.alloca_once_value(builder, value)
 
-        one = cgutils.alloca_once_value(builder, ir.FloatType()(1))
+        one, zero = (cgutils.alloca_once_value(builder, ir.FloatType()(number)) for number in (1, 0))
         # BLAS is column-major, so it is asked for the transpose: op(B)' op(A)'.
-        arguments = [*map(pointer, (1, 0, 3, 2, 4)), one, *map(pointer, (7, 8, 5, 6, 9, 10, 11))]
+        sizes, factors, product = (list(map(pointer, part)) for part in ((1, 0, 3, 2, 4), (7, 8, 5, 6), (9, 10)))
+        arguments = [*sizes, one, *factors, zero, *product]
         kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
         builder.call(cgutils.get_or_insert_function(builder.module, kind, _SYMBOL), arguments)
 

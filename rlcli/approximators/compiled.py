@@ -40,6 +40,7 @@ class CompiledMLP(Approximator):
         )
         self._width = architecture.outputs + architecture.constants
         self._max_norm = architecture.max_grad_norm or math.inf
+        self._live = np.zeros(max(settings.hidden, default=0) + 1, np.uint32)
         self._rows = 0
         self._make_room(1)
 
@@ -73,6 +74,7 @@ class CompiledMLP(Approximator):
             self._inputs,
             self._remembered,
             self._scratch,
+            self._live,
             output_gradient,
             self.gradient,
         )

@@ -17,7 +17,8 @@ TANH_FLAT = np.float32(7.9)
 P1, P2, P3 = np.array([0.129389828, 0.00296515078, 1.15779726e-05], np.float32)
 Q1, Q2, Q3, Q4 = np.array([0.462722445, 0.0238738023, 0.000240646343, 2.50650082e-07], np.float32)
 LAYER_NORM_EPSILON = np.float32(1e-5)  # as in torch
-FEW_ROWS = 3  # up to here, a plain loop beats the cost of calling BLAS
+FEW_ROWS = 4  # a product with no more rows than this is faster as a loop than through BLAS
+WORTH_SKIPPING = 32 * 64  # rows times fan_in, from which leaving out dead units pays for the copying
 TINY = np.float32(1e-30)  # Adam's moments are flushed below this, since denormal floats are slow
 
 
@@ -32,7 +33,8 @@ def plan(sizes: list[int], activation: str, layer_norm: bool) -> np.ndarray:
 
 
 def workspace_size(plan: np.ndarray, rows: int) -> int:
-    return rows * max(int(plan[-1, WORK]), 2 * int(plan[:, FAN_OUT].max()))
+    """Enough for the activations, or for the three buffers that `backward` works in."""
+    return max(rows * int(plan[-1, WORK]), 3 * max(rows * int(plan[:, FAN_OUT].max()), int(plan[0, FAN_IN])))
 
 
 @kernel
@@ -47,7 +49,7 @@ def _tanh(values: np.ndarray, count: int) -> None:
 
 
 @kernel
-def _normalize(values: np.ndarray, parameters: np.ndarray, rows: int, width: int) -> None:
+def _normalize(values: np.ndarray, parameters: np.ndarray, rows: int, width: int, floor: np.float32) -> None:
     gain, bias = parameters, parameters[width:]
     scales = values[2 * rows * width :]
     for i in range(rows):
@@ -62,7 +64,8 @@ def _normalize(values: np.ndarray, parameters: np.ndarray, rows: int, width: int
         for j in range(width):
             normalized[j] = (row[j] - mean) * scale
         for j in range(width):
-            row[j] = normalized[j] * gain[j] + bias[j]
+            total = normalized[j] * gain[j] + bias[j]
+            row[j] = floor if total < floor else total
 
 
 @kernel
@@ -87,40 +90,107 @@ def _normalize_backward(
 
 
 @kernel
+def _few_rows(
+    rows: int,
+    columns: int,
+    depth: int,
+    a: np.ndarray,
+    row_step: int,
+    depth_step: int,
+    b: np.ndarray,
+    b_stride: int,
+    c: np.ndarray,
+    c_stride: int,
+) -> None:
+    """C = A B, where A[i, k] is a[i * row_step + k * depth_step]. It skips A's zeros, four at a time."""
+    width, stride = np.uint64(columns), np.uint64(b_stride)  # unsigned indices need no check for wrapping
+    for i in range(rows):
+        row, out = a[i * row_step :], c[i * c_stride :]
+        for j in range(width):
+            out[j] = 0
+        for k in range(0, depth - 3, 4):
+            x0, x1 = row[k * depth_step], row[(k + 1) * depth_step]
+            x2, x3 = row[(k + 2) * depth_step], row[(k + 3) * depth_step]
+            if (x0 != 0) | (x1 != 0) | (x2 != 0) | (x3 != 0):
+                b0 = np.uint64(k) * stride
+                b1, b2, b3 = b0 + stride, b0 + stride + stride, b0 + stride + stride + stride
+                for j in range(width):
+                    out[j] += x0 * b[b0 + j] + x1 * b[b1 + j] + x2 * b[b2 + j] + x3 * b[b3 + j]
+        for k in range(depth - depth % 4, depth):
+            x0, b0 = row[k * depth_step], np.uint64(k) * stride
+            for j in range(width):
+                out[j] += x0 * b[b0 + j]
+
+
+@kernel
 def forward(
     plan: np.ndarray, parameters: np.ndarray, inputs: np.ndarray, work: np.ndarray, outputs: np.ndarray
 ) -> None:
     rows, last = len(inputs), len(plan) - 1
-    below = inputs.reshape(-1)
+    below, one = inputs.reshape(-1), np.int64(1)
     for layer in range(last + 1):
         fan_in, fan_out = plan[layer, FAN_IN], plan[layer, FAN_OUT]
         weights = parameters[plan[layer, PARAMETERS] :]
         bias = weights[fan_in * fan_out :]
         values = outputs.reshape(-1) if layer == last else work[rows * plan[layer, WORK] :]
-        stride = outputs.shape[1] if layer == last else fan_out  # constants follow the last bias
+        stride = outputs.shape[1] if layer == last else fan_out
+        if rows <= FEW_ROWS:
+            _few_rows(rows, fan_out, fan_in, below, fan_in, one, weights, fan_out, values, stride)
+        else:
+            gemm(False, False, rows, fan_out, fan_in, below, fan_in, weights, fan_out, values, stride)
+        # ReLU shares the bias's pass. Alone it would compile to a masked store, which is slow.
+        is_relu = layer < last and not plan[layer, TANH]
+        floor = ZERO if is_relu and not plan[layer, NORM] else np.float32(-np.inf)
         for i in range(rows):
             row = values[i * stride :]
-            for j in range(stride):
+            for j in range(fan_out):
+                total = row[j] + bias[j]
+                row[j] = floor if total < floor else total
+            for j in range(fan_out, stride):  # the constants follow the last bias
                 row[j] = bias[j]
-            if rows <= FEW_ROWS:
-                for k in range(fan_in):
-                    x = below[i * fan_in + k]
-                    if x != 0:
-                        weight = weights[k * fan_out :]
-                        for j in range(fan_out):
-                            row[j] += x * weight[j]
-        if rows > FEW_ROWS:
-            gemm(False, False, rows, fan_out, fan_in, below, fan_in, weights, fan_out, ONE, values, stride)
-        if layer == last:
-            break
         if plan[layer, NORM]:
-            _normalize(values, bias[fan_out:], rows, fan_out)
-        if plan[layer, TANH]:
+            _normalize(values, bias[fan_out:], rows, fan_out, ZERO if is_relu else np.float32(-np.inf))
+        if layer < last and plan[layer, TANH]:
             _tanh(values, rows * fan_out)
-        else:
-            for i in range(rows * fan_out):
-                values[i] = ZERO if values[i] < 0 else values[i]
         below = values
+
+
+@kernel
+def _find_live(delta: np.ndarray, rows: int, width: int, totals: np.ndarray, live: np.ndarray) -> int:
+    """List the units whose gradient is not zero throughout the batch, and count them."""
+    for j in range(width):
+        totals[j] = 0
+    for i in range(rows):
+        row = delta[i * width :]
+        for j in range(width):
+            totals[j] += abs(row[j])
+    count = 0
+    for j in range(width):
+        live[count] = j
+        count += totals[j] != 0
+    return count
+
+
+@kernel
+def _gather(source: np.ndarray, target: np.ndarray, rows: int, width: int, live: np.ndarray, count: int) -> None:
+    """Move each row's live columns to its front. `target` may be `source`."""
+    for i in range(rows):
+        row, out = source[i * width :], target[i * width :]
+        for j in range(count):
+            out[j] = row[live[j]]
+
+
+@kernel
+def _scatter(values: np.ndarray, rows: int, width: int, live: np.ndarray, count: int, spare: np.ndarray) -> None:
+    """The reverse of `_gather`, in place, with zeros for the dead columns."""
+    for i in range(rows):
+        row = values[i * width :]
+        for j in range(count):
+            spare[j] = row[j]
+        for j in range(width):
+            row[j] = 0
+        for j in range(count):
+            row[live[j]] = spare[j]
 
 
 @kernel
@@ -130,49 +200,50 @@ def backward(
     inputs: np.ndarray,
     work: np.ndarray,
     scratch: np.ndarray,
+    live: np.ndarray,
     output_gradient: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
     rows, stride = output_gradient.shape
-    delta = output_gradient.reshape(-1)
-    for layer in range(len(plan) - 1, -1, -1):
+    delta, last = output_gradient.reshape(-1), len(plan) - 1
+    none, one = np.int64(0), np.int64(1)  # as literals they would have `_few_rows` compiled again
+    for layer in range(last, -1, -1):
         fan_in, fan_out, start = plan[layer, FAN_IN], plan[layer, FAN_OUT], plan[layer, PARAMETERS]
-        bias = start + fan_in * fan_out
+        bias, weights, slopes = start + fan_in * fan_out, parameters[start:], gradient[start:]
+        below = work[rows * plan[layer - 1, WORK] :] if layer else inputs.reshape(-1)
+        earlier, spare = scratch[layer % 2 * (len(scratch) // 3) :], scratch[2 * (len(scratch) // 3) :]
         if plan[layer, NORM]:
             values, gain = work[rows * plan[layer, WORK] :], bias + fan_out
             _normalize_backward(delta, values, parameters[gain:], gradient[gain:], rows, fan_out)
-        bias_gradient = gradient[bias:]
-        for j in range(stride):
-            bias_gradient[j] = 0
-        for i in range(rows):
-            row = delta[i * stride :]
-            for j in range(stride):
-                bias_gradient[j] += row[j]
-        below = work[rows * plan[layer - 1, WORK] :] if layer else inputs.reshape(-1)
-        gemm(
-            True, False, fan_in, fan_out, rows, below, fan_in, delta, stride, ZERO, gradient[start:], fan_out
-        )
-        if layer == 0:
-            break
-        earlier = scratch[layer % 2 * (len(scratch) // 2) :]
-        gemm(
-            False,
-            True,
-            rows,
-            fan_in,
-            fan_out,
-            delta,
-            stride,
-            parameters[start:],
-            fan_out,
-            ZERO,
-            earlier,
-            fan_in,
-        )
-        if plan[layer, TANH]:
+        spare[0] = 1
+        _few_rows(one, stride, rows, spare, none, none, delta, stride, gradient[bias:], stride)
+
+        # A ReLU unit that is off for the whole batch has no gradient, so the products can leave it out.
+        units = fan_out
+        if 0 < layer < last and not plan[layer, TANH] and rows * fan_in >= WORTH_SKIPPING and rows >= 32:
+            count = _find_live(delta, rows, fan_out, spare, live)
+            if 3 * count < 2 * fan_out:
+                _gather(delta, delta, rows, fan_out, live, count)
+                _gather(weights, slopes, fan_in, fan_out, live, count)
+                units, weights = count, slopes
+        if layer:
+            gemm(False, True, rows, fan_in, units, delta, stride, weights, fan_out, earlier, fan_in)
+        if fan_in <= FEW_ROWS:
+            _few_rows(fan_in, units, rows, below, one, fan_in, delta, stride, slopes, fan_out)
+        elif fan_out <= FEW_ROWS:  # as its transpose, which has few rows
+            for j in range(fan_out):
+                _few_rows(one, fan_in, rows, delta[j:], none, stride, below, fan_in, spare, fan_in)
+                for k in range(fan_in):
+                    slopes[k * fan_out + j] = spare[k]
+        else:
+            gemm(True, False, fan_in, units, rows, below, fan_in, delta, stride, slopes, fan_out)
+        if units < fan_out:
+            _scatter(slopes, fan_in, fan_out, live, units, spare)
+
+        if layer and plan[layer, TANH]:
             for i in range(rows * fan_in):
                 earlier[i] *= ONE - below[i] * below[i]
-        else:
+        elif layer:
             for i in range(rows * fan_in):
                 earlier[i] *= np.float32(below[i] > 0)
         delta, stride = earlier, fan_in
