@@ -1,10 +1,13 @@
 """`rlcli.evaluate`: a stored policy's score in the environment that it names."""
 
 import statistics
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+
+import gymnasium as gym
 
 from rlcli.agents.registry import schema_for
 from rlcli.analysis.statistics import t_interval
@@ -15,11 +18,14 @@ from rlcli.envs.describe import threshold_of
 from rlcli.envs.making import Factory, Recipe
 from rlcli.errors import InputError
 from rlcli.store import trust as trusting
-from rlcli.training.playing import play, require_same_spaces
+from rlcli.training.playing import Scores, play, require_same_spaces
 from rlcli.training.policy import PathLike, Policy, load, reading
 
 DEFAULT_EPISODES = 100
 DEFAULT_SEED = 1_000_000  # a run evaluates itself on its own seed, so this one is fresh
+
+# Plays an evaluation's episodes in a copy of its environment, calling back with the episode at each step.
+Player = Callable[[gym.Env, Callable[[int], None]], Scores]
 
 
 def stored_environment(
@@ -61,9 +67,11 @@ class Evaluation:
     cap: int | None
     capped: int
     value_error: float | None
+    video: Path | None = None
+    shown: int = 0  # the first episodes, which were recorded or drawn
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"checkpoint": str(self.checkpoint)}
+        return asdict(self) | {"checkpoint": str(self.checkpoint), "video": self.video and str(self.video)}
 
 
 def evaluate(
@@ -78,15 +86,25 @@ def evaluate(
     env: Factory | None = None,
     engine: str | None = None,
     device: str = "cpu",
+    preview: Callable[[Recipe, Player], None] | None = None,
 ) -> Evaluation:
-    """Score a checkpoint, or a run's final policy. The same arguments give the same episodes."""
+    """Score a checkpoint, or a run's final policy. The same arguments give the same episodes.
+
+    `preview` may play them first, in a copy of the environment that it makes.
+    """
     if episodes < 1 or seed < 0:
         raise InputError("episodes must be at least 1, and seed at least 0.")
     policy = load(path, best=best, trust=trust, engine=engine, device=device)
     recipe, cap = stored_environment(policy, overrides, trust, env)
+
+    def player(made: gym.Env, on_step: Callable[[int], None]) -> Scores:
+        return play(policy.agent, made, episodes, seed, cap, stochastic, on_step)
+
     with closing(recipe.make()) as made, policy.backend.limited_threads():
         require_same_spaces(policy.spaces, check(made), "this policy")
-        scores = play(policy.agent, made, episodes, seed, cap, stochastic)
+        if preview:
+            preview(recipe, player)
+        scores = player(made, lambda episode: None)
         threshold = threshold_of(made)
     returns = scores.returns
     return Evaluation(

@@ -1,0 +1,5 @@
+"""`rlcli.export`."""
+
+
+def export(*arguments: object, **options: object) -> None:
+    raise NotImplementedError

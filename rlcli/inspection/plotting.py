@@ -1,0 +1,5 @@
+"""`rlcli.plot`."""
+
+
+def plot(*arguments: object, **options: object) -> None:
+    raise NotImplementedError
