@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from rlcli.agents.replay import FRAME_ONLY, Replay
+from rlcli.agents.replay import CONTINUES, FRAME_ONLY, Replay
 from rlcli.compiling import kernel
 from rlcli.spaces import Spaces, Transition
 
 _FLOOR = 1e-6  # keeps a transition with no error drawable
+_CEILING = 1e30  # keeps the tree's sums finite, so that a diverged network is reported and no draw hangs
 
 
 class PrioritizedReplay(Replay):
@@ -17,11 +18,16 @@ class PrioritizedReplay(Replay):
     ) -> None:
         super().__init__(spaces, copies, capacity, n_step, gamma, rng)
         self.tree = np.zeros(2 * self.size)  # node i sums nodes 2i and 2i + 1; slot s is node size + s
-        self.highest = np.ones(copies)  # the priority of each copy's next transition: the largest so far
+        self.highest = 1.0  # the priority of a new transition: the largest so far
 
     def add(self, step: Transition, rewards: np.ndarray) -> None:
         super().add(step, rewards)
-        _assign(self.tree, self.newest, self.highest)
+        _admit(self.tree, self.outcomes, self.newest, self._copies, self.n_step, self.highest)
+
+    def abandon_episodes(self, copies: list[int]) -> np.ndarray:
+        slots = super().abandon_episodes(copies)
+        _admit(self.tree, self.outcomes, slots, self._copies, self.n_step, self.highest)
+        return slots
 
     def _draw(self, count: int) -> tuple[np.ndarray, int]:
         draws = self.rng.random(count)
@@ -37,19 +43,41 @@ class PrioritizedReplay(Replay):
         return np.asarray((priorities.min() / priorities) ** beta)
 
     def update(self, slots: np.ndarray, errors: np.ndarray, alpha: float) -> None:
-        priorities = (np.abs(errors) + _FLOOR) ** alpha
+        priorities = np.fmin(np.abs(errors) + _FLOOR, _CEILING) ** alpha
         _assign(self.tree, slots, priorities)
-        np.maximum(self.highest, priorities.max(), out=self.highest)
+        self.highest = max(self.highest, float(priorities.max()))
+
+
+@kernel
+def _set(tree: np.ndarray, slot: int, priority: float) -> None:
+    node = len(tree) // 2 + slot
+    tree[node] = priority
+    while node > 1:
+        node //= 2
+        tree[node] = tree[2 * node] + tree[2 * node + 1]
 
 
 @kernel
 def _assign(tree: np.ndarray, slots: np.ndarray, priorities: np.ndarray) -> None:
     for i in range(len(slots)):
-        node = len(tree) // 2 + slots[i]
-        tree[node] = priorities[i]
-        while node > 1:
-            node //= 2
-            tree[node] = tree[2 * node] + tree[2 * node + 1]
+        _set(tree, slots[i], priorities[i])
+
+
+@kernel
+def _admit(
+    tree: np.ndarray, outcomes: np.ndarray, newest: np.ndarray, copies: int, n_step: int, priority: float
+) -> None:
+    """Give `priority` to the transitions that these steps complete. Sooner, they would crowd the draws."""
+    for i in range(len(newest)):
+        slot, ended = newest[i], outcomes[newest[i]] != CONTINUES
+        for back in range(n_step):
+            if ended or back == n_step - 1:
+                _set(tree, slot, priority)
+            elif back == 0:
+                _set(tree, slot, 0.0)
+            slot = (slot - copies) % len(outcomes)
+            if outcomes[slot] != CONTINUES:
+                break
 
 
 @kernel

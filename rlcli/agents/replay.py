@@ -36,7 +36,7 @@ class Replay(Stateful):
     ) -> None:
         self.n_step, self.gamma, self.rng = n_step, gamma, rng
         self._width, stack = spaces.observations.width, spaces.observations.stacked_frames
-        self._copies = copies
+        self._copies, self._stack = copies, stack
         # The extra slots keep a whole n-step window in even the smallest memory.
         self._ring_size = max(-(-capacity // copies), n_step + stack) + stack
         self.size = size = self._ring_size * copies
@@ -61,13 +61,12 @@ class Replay(Stateful):
             step.terminated, step.truncated,
         )  # fmt: skip
 
-    def abandon_episodes(self, copies: list[int]) -> None:
-        for copy in copies:
-            if self.rings[copy, MID_EPISODE]:
-                self.outcomes[(self.rings[copy, WRITTEN] - 2) % self._ring_size * self._copies + copy] = (
-                    TRUNCATED
-                )
-                self.rings[copy, MID_EPISODE] = False
+    def abandon_episodes(self, copies: list[int]) -> np.ndarray:
+        """Mark these copies' unfinished episodes as truncated. Returns the slots of their last steps."""
+        cut = np.array([copy for copy in copies if self.rings[copy, MID_EPISODE]], np.int64)
+        slots: np.ndarray = (self.rings[cut, WRITTEN] - 2) % self._ring_size * self._copies + cut
+        self.outcomes[slots], self.rings[cut, MID_EPISODE] = TRUNCATED, False
+        return slots
 
     @property
     def used(self) -> int:
@@ -89,17 +88,25 @@ class Replay(Stateful):
         return self.rng.random(count), self.used
 
     def latest(self, count: int) -> Batch:
-        """The newest whole transitions, up to `count`."""
-        ages = np.arange(1, min(self._ring_size, 2 * count + self.n_step + self._ring_size // 8) + 1)[:, None]
+        """The last `count` transitions, rounded up to whole steps of every copy.
+
+        They lag by n - 1 steps even where an episode has ended, so that each transition has its turn.
+        """
+        steps = -(-count // self._copies)
+        depth = steps + self.n_step - 1
+        ages = np.arange(1, min(self._ring_size, depth * (self._stack + 1)) + 1)[:, None]
         slots = (self.rings[:, WRITTEN] - ages) % self._ring_size * self._copies + np.arange(self._copies)
-        return self._take(slots.ravel(), count)
+        held = self.outcomes[slots] != FRAME_ONLY
+        ranks = held.cumsum(axis=0)
+        oldest = np.minimum(ranks[-1], depth)
+        return self._take(slots[held & (oldest - steps < ranks) & (ranks <= oldest)])
 
     def take(self, start: int, stop: int) -> Batch:
         """The whole transitions among these slots."""
-        return self._take(np.arange(start, stop), stop - start)
+        return self._take(np.arange(start, stop))
 
-    def _take(self, slots: np.ndarray, count: int) -> Batch:
-        batch = self._empty_batch(count)
+    def _take(self, slots: np.ndarray) -> Batch:
+        batch = self._empty_batch(len(slots))
         found = self._gather(slots.astype(float), 1, batch, 0)
         return Batch(*(column[:found] for column in batch))
 
