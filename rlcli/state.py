@@ -1,9 +1,10 @@
 """Named state and named randomness: the two things that make a resumed run exact."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,24 @@ def fill(target: np.ndarray, stored: np.ndarray | Blocks) -> None:
         rest = rest[len(piece) :]
 
 
+def _copied(stored: Any) -> Any:
+    if isinstance(stored, dict):
+        return {key: _copied(part) for key, part in stored.items()}
+    if isinstance(stored, list | tuple):
+        return type(stored)(map(_copied, stored))
+    return np.array(stored) if isinstance(stored, np.ndarray | Blocks) else stored
+
+
+def _refill(target: dict[Any, Any], stored: dict[Any, Any]) -> None:
+    """Restore a mapping in place: it may be a defaultdict, and its arrays may be views."""
+    arrays = {key: part for key, part in target.items() if isinstance(part, np.ndarray)}
+    for key, array in arrays.items():
+        fill(array, stored[key])
+    entries = {key: arrays[key] if key in arrays else _copied(part) for key, part in stored.items()}
+    target.clear()
+    target.update(entries)
+
+
 def gather(owner: object, names: Iterable[str]) -> State:
     """The state of the named attributes. Arrays are shared, not copied."""
     state = {}
@@ -66,12 +85,11 @@ def scatter(owner: object, names: Iterable[str], state: State) -> None:
             part.restore(stored)
         elif isinstance(part, np.ndarray):
             fill(part, stored)
-        elif isinstance(part, dict) and part and all(isinstance(v, np.ndarray) for v in part.values()):
-            for key, array in part.items():
-                fill(array, stored[key])
+        elif isinstance(part, dict) and isinstance(stored, dict):
+            _refill(part, stored)
         else:
             path, _, last = name.rpartition(".")
-            setattr(attrgetter(path)(owner) if path else owner, last, copy.deepcopy(stored))
+            setattr(attrgetter(path)(owner) if path else owner, last, _copied(stored))
 
 
 class Stateful:
@@ -89,16 +107,22 @@ class Stateful:
 def arrays_in(state: Any) -> Iterator[np.ndarray]:
     if isinstance(state, np.ndarray):
         yield state
-    elif isinstance(state, dict | list):
+    elif isinstance(state, dict | list | tuple):
         for part in state.values() if isinstance(state, dict) else state:
             yield from arrays_in(part)
 
 
+def _usable_memory() -> int:
+    import psutil
+
+    total: int = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # a container's limit, if there is one
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
 def require_memory(size: float, what: str, fix: str) -> None:
     """Refuse at once what would exhaust the machine later."""
-    if size > 2**28:
-        import psutil
-
-        if size > (total := psutil.virtual_memory().total):
-            needed = f"{size / 1e9:,.1f} GB" if size < 1e18 else "over a billion GB"
-            raise InputError(f"{what} needs {needed}, but this machine has {total / 1e9:,.1f} GB. {fix}")
+    if size > 2**28 and size > (total := _usable_memory()):
+        needed = f"{size / 1e9:,.1f} GB" if size < 1e18 else "over a billion GB"
+        raise InputError(f"{what} needs {needed}, but this machine has {total / 1e9:,.1f} GB. {fix}")

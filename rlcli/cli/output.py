@@ -1,9 +1,12 @@
 """What every command shares: its consoles, `--json`, and how failures become exit statuses."""
 
+import atexit
 import json
+import os
 import re
 import shlex
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from functools import cache
@@ -44,7 +47,8 @@ def notice(text: object, style: str | None = None) -> None:
 
 
 def print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, allow_nan=False, default=str))
+    """JSON has no NaN or infinity, so they become null."""
+    print(json.dumps(json.loads(json.dumps(result, default=str), parse_constant=lambda _: None)))
 
 
 def command(*words: object) -> str:
@@ -52,9 +56,18 @@ def command(*words: object) -> str:
     return shlex.join(["rlcli", *map(str, words)])
 
 
+def _reserve_stdout() -> None:
+    """Keep standard output for results: what C code, child processes and exit hooks print goes elsewhere."""
+    if sys.stdout is sys.__stdout__ and sys.stdout and sys.stderr:
+        sys.stdout.flush()
+        sys.stdout = os.fdopen(os.dup(1), "w", 1, sys.stdout.encoding, "backslashreplace")
+        os.dup2(2, 1)
+
+
 @contextmanager
 def job() -> Iterator[None]:
     """Do a command's work: explain known failures, and send users' own prints to standard error."""
+    _reserve_stdout()
     try:
         with redirect_stdout(sys.stderr):
             yield
@@ -65,3 +78,10 @@ def job() -> Iterator[None]:
     except (InputError, JobError) as error:
         notice(f"Error: {error}", "red")
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    except (typer.Exit, typer.Abort, typer.BadParameter):
+        raise
+    except Exception:  # a fault in code: its traceback, whose text may come from an environment
+        notice(traceback.format_exc().rstrip())
+        raise typer.Exit(1) from None
+    finally:
+        atexit.register(setattr, sys, "stdout", sys.__stdout__)  # runs before the hooks that the job added

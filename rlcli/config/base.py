@@ -1,5 +1,7 @@
 """The building blocks of every schema: frozen settings, schedules and plug-ins."""
 
+import math
+import os
 from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
@@ -15,6 +17,7 @@ from pydantic import (
 )
 
 from rlcli.config import references
+from rlcli.config.reader import MAX_DEPTH
 from rlcli.errors import suggest
 
 MAX_COUNT = 10**15
@@ -22,6 +25,28 @@ MAX_COUNT = 10**15
 Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
+
+
+def _storable(value: Any, depth: int = 0) -> Any:
+    """`value` as a stored run will read it back, so that resuming passes on the very same arguments."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"values are nested more than {MAX_DEPTH} deep")
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
+        value = value.tolist()
+    if isinstance(value, dict):
+        if odd := [key for key in value if not isinstance(key, str)]:
+            raise ValueError(f"the key {odd[0]!r} must be text, to be stored with the run. Put it in quotes")
+        return {_storable(key): _storable(part, depth + 1) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_storable(part, depth + 1) for part in value]
+    if isinstance(value, str | os.PathLike):
+        return os.fsdecode(value).encode().decode()  # refuses half of a surrogate pair
+    if value is None or isinstance(value, int) or (isinstance(value, float) and not math.isnan(value)):
+        return value
+    raise ValueError(f"{value!r} cannot be stored with the run. Use numbers, text, lists and mappings")
+
+
+Kwargs = Annotated[dict[str, Any], AfterValidator(_storable)]
 
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
@@ -37,7 +62,12 @@ class Settings(BaseModel):
     """A frozen mapping of validated keys. A nested mapping changes only the keys that it names."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True, defer_build=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        ser_json_inf_nan="constants",  # kwargs may hold an infinity, which must not become null
+        validate_default=True,
+        defer_build=True,
     )
     bare: ClassVar[str | None] = None  # the key that a value given in place of the mapping sets
 
@@ -63,19 +93,18 @@ class Settings(BaseModel):
     @classmethod
     def _read_as_meant(cls, value: Any, info: ValidationInfo) -> Any:
         field = cls.model_fields[str(info.field_name)]
-        if isinstance(value, bool) and not any(_admits(field.annotation, kind) for kind in (bool, Any)):
+        has_truth = any(isinstance(part, bool) for part in (value if isinstance(value, list) else [value]))
+        if has_truth and not any(_admits(field.annotation, kind) for kind in (bool, Any)):
             raise ValueError("true and false make no sense here")
         if value is None and field.default in ([], {}):  # a key with nothing under it
             return field.default
-        if value == "none" and not _admits(field.annotation, type(None)):
-            return value
-        if value is None and "none" in get_args(field.annotation):
-            return "none"
-        if isinstance(value, str) and (spelt := value.lower().replace("_", "-")) in get_args(
-            field.annotation
-        ):
-            return spelt
-        return None if value == "none" else value
+        if value is None or isinstance(value, str):
+            spelt = "none" if value is None else value.lower().replace("_", "-")
+            if spelt in get_args(field.annotation):
+                return spelt
+            if spelt == "none" and _admits(field.annotation, type(None)):
+                return None
+        return value
 
 
 class Schedule(Settings):
@@ -125,7 +154,7 @@ class Pluggable(Settings):
     bare = "name"
     built_in: ClassVar[tuple[str, ...]] = ()
     name: str
-    kwargs: dict[str, Any] = setting({}, "Settings of your own class.")
+    kwargs: Kwargs = setting({}, "Settings of your own class.")
 
     @field_validator("name")
     @classmethod

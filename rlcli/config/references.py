@@ -1,6 +1,7 @@
 """Names that point at a user's code: `path/to/file.py:Name` and `module:Name`."""
 
 import inspect
+import os
 import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -12,6 +13,8 @@ from typing import Any
 import xxhash
 
 from rlcli.errors import InputError, suggest
+
+SHIPPED = "RLCLI_SHIPPED"  # set on a cluster's worker, to the folder that holds copies of the caller's files
 
 
 def is_reference(name: object) -> bool:
@@ -26,14 +29,29 @@ def split(reference: str) -> tuple[str, str]:
     return source, name
 
 
+def absolute(path: str | os.PathLike[str], folders: list[Path]) -> Path:
+    """`path` made absolute in the first of `folders` that has it, or else in the very first."""
+    try:
+        candidates = [Path(os.path.realpath(folder / os.path.expanduser(path))) for folder in folders]
+    except ValueError:
+        raise InputError(f"{path!r} cannot be a path.") from None
+    return next(filter(os.path.exists, candidates), candidates[0])
+
+
 def anchor(reference: str, folders: list[Path]) -> tuple[str, Path | None]:
     """The reference with its file made absolute, and which of `folders` holds its module, if any."""
     source, name = split(reference)
     if source.endswith(".py"):
-        candidates = [(folder / Path(source).expanduser()).resolve() for folder in folders]
-        return f"{next(filter(Path.is_file, candidates), candidates[0])}:{name}", None
-    package = source.partition(".")[0]
+        return f"{absolute(source, folders)}:{name}", None
+    if not (package := source.partition(".")[0]).isidentifier():
+        return reference, None
     return reference, next((f.resolve() for f in folders if PathFinder.find_spec(package, [str(f)])), None)
+
+
+def located(path: Path | str) -> Path:
+    """Where a path that a config names is on this machine."""
+    path, root = Path(path), os.environ.get(SHIPPED)
+    return Path(root, *path.parts[1:]) if root and path.is_absolute() else path
 
 
 def search_in(folder: Path | str) -> None:
@@ -52,8 +70,8 @@ def import_source(source: str) -> ModuleType:
             if not f"{source}.".startswith(f"{error.name}."):
                 raise
             raise InputError(f"No module '{source}' is installed or lies beside the config.") from None
-    path = Path(source)
-    if not path.is_file():
+    path = located(source)
+    if not os.path.isfile(path):
         raise InputError(f"There is no file {path}. Paths are relative to the config file.")
     # The name follows the contents, so an edit takes effect in a long-lived process such as a notebook.
     code = path.read_bytes()

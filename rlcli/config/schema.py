@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from rlcli.config.base import Count, Fraction, Pluggable, Positive, Settings, setting
+from rlcli.config.base import Count, Fraction, Kwargs, Pluggable, Positive, Settings, setting
 
 DEFAULT_STEPS = 100_000
 
@@ -12,13 +12,13 @@ DEFAULT_STEPS = 100_000
 class WrapperSettings(Settings):
     bare = "name"
     name: str = setting(..., "A class in gymnasium.wrappers, module:Class or file.py:Class.")
-    kwargs: dict[str, Any] = setting({}, "Passed to the wrapper.")
+    kwargs: Kwargs = setting({}, "Passed to the wrapper.")
 
 
 class EnvSettings(Settings):
     bare = "id"
     id: str = setting(..., "A Gymnasium id, module:Id-v0, or file.py:Class.", min_length=1)
-    kwargs: dict[str, Any] = setting({}, "Passed to the environment.")
+    kwargs: Kwargs = setting({}, "Passed to the environment.")
     wrappers: list[WrapperSettings] = setting([], "Applied in order, innermost first.")
     num_envs: int = setting(1, "Copies of the environment stepped together.", ge=1, le=4096)
     max_episode_steps: Count | None = setting(None, "Time limit; null keeps the environment's own.")

@@ -1,6 +1,7 @@
 """Where a config's values come from: a file, a preset or a mapping, then the overrides."""
 
 import copy
+import glob
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -42,6 +43,7 @@ class Draft:
 
     def override(self, overrides: Overrides) -> list[str]:
         """Apply `KEY=VALUE` words, or a mapping of dotted keys. Returns the keys."""
+        overrides = [overrides] if isinstance(overrides, str) else overrides
         pairs = list(overrides.items() if isinstance(overrides, Mapping) else map(parse_override, overrides))
         for dotted, value in pairs:
             self._set(dotted, copy.deepcopy(value))
@@ -67,19 +69,20 @@ class Draft:
 
     def anchor_paths(self) -> None:
         """Make the paths absolute, so that a stored run finds its code from any folder."""
-        folders = [self.folder, Path()]
-        for holder, key in named_parts(self.values):
-            if references.is_reference(holder[key]):
-                anchored, home = references.anchor(holder[key], folders)
-                holder[key] = anchored
-                if home and not self.values.get("python_path"):
-                    self.values["python_path"] = str(home)
-        if isinstance(path := self.values.get("python_path"), str):
-            self.values["python_path"] = str((self.folder / path).resolve())
-        agent = self.values.get("agent")
-        if isinstance(agent, dict) and isinstance(policy := agent.get("policy"), str) and policy != "random":
-            found = filter(os.path.exists, (folder / policy for folder in folders))
-            agent["policy"] = str(next(found, Path(policy)).resolve())
+        folders, agent = [self.folder, Path()], self.values.get("agent")
+        try:
+            for holder, key in named_parts(self.values):
+                if references.is_reference(holder[key]):
+                    holder[key], home = references.anchor(holder[key], folders)
+                    if home and not self.values.get("python_path"):
+                        self.values["python_path"] = str(home)
+            if isinstance(path := self.values.get("python_path"), str):
+                self.values["python_path"] = str(references.absolute(path, [self.folder]))
+            policy = agent.get("policy") if isinstance(agent, dict) else None
+            if isinstance(policy, str | os.PathLike) and str(policy).lower() not in ("random", "none"):
+                self.values["agent"]["policy"] = str(references.absolute(policy, folders))
+        except InputError as error:
+            raise InputError(f"{self.origin}: {error}") from None
 
 
 def named_parts(values: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
@@ -112,15 +115,15 @@ def parse_override(word: str) -> tuple[str, Any]:
 
 
 def _find_file(source: str | os.PathLike[str]) -> Path:
-    path = Path(source).expanduser()
-    if os.path.exists(path) and not path.is_dir():
+    path = Path(os.path.expanduser(source))
+    if os.path.exists(path) and not os.path.isdir(path):
         return path
     name = path.name.removesuffix(".yaml").lower().replace("-", "_")
     if name in presets() and path.parent.as_posix() in (".", "configs"):
         return presets()[name]
-    if path.is_dir():
+    if os.path.isdir(path):
         raise InputError(f"{path} is a folder, not a config. To continue a run, use `rlcli resume`.")
-    neighbours = [str(other) for other in path.parent.glob("*.y*ml")]
+    neighbours = glob.glob(os.path.join(glob.escape(os.path.dirname(path)), "*.y*ml"))
     raise InputError(
         f"'{source}' is neither a file nor a preset. {suggest(source, [*neighbours, *presets()])}"
     )

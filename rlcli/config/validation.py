@@ -10,7 +10,6 @@ from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from rlcli.config import references
-from rlcli.config.base import Schedule
 from rlcli.config.reader import Key
 from rlcli.config.schema import DEFAULT_STEPS, AgentSettings, Config
 from rlcli.config.sources import Draft
@@ -20,6 +19,16 @@ from rlcli.errors import InputError, suggest
 SchemaLookup = Callable[[str], tuple[str, type[AgentSettings]]]
 
 _MOST_PROBLEMS = 8
+_WHOLE = "should be a whole number, such as 50000 or 5e4"
+_NUMBER = "should be a number, such as 0.001 or 1e-3"
+_PLAINER = {  # by pydantic's type of error
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), _WHOLE),
+    **dict.fromkeys(("float_type", "float_parsing"), _NUMBER),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "should be true or false"),
+    **dict.fromkeys(("dict_type", "model_type"), "should be a mapping, as in {key: value}"),
+    "list_type": "should be a list in square brackets, with commas between its items",
+    "string_type": "should be text",
+}
 _OTHER_LIBRARIES_KEYS = {
     "learning_rate": "lr",
     "alpha": "lr",
@@ -47,7 +56,7 @@ def validate(draft: Draft, lookup: SchemaLookup) -> Config:
     draft.anchor_paths()
     values = dict(draft.values)
     if isinstance(values.get("python_path"), str):
-        references.search_in(values["python_path"])
+        references.search_in(references.located(values["python_path"]))
     schema = Config
     agent = AgentSettings.as_mapping(values.get("agent"))
     if isinstance(agent.get("name"), str):
@@ -67,10 +76,10 @@ def validate(draft: Draft, lookup: SchemaLookup) -> Config:
         if config.steps is not steps:
             config = schema.model_validate(values, context={"steps": config.steps})
     except ValidationError as error:
-        problems = dict(
-            reversed([_explain(detail, schema, draft) for detail in error.errors()[:_MOST_PROBLEMS]])
-        )
-        raise InputError("\n".join(reversed(problems.values()))) from None
+        problems: dict[Key, str] = {}
+        for detail in error.errors()[:_MOST_PROBLEMS]:
+            problems.setdefault(*_explain(detail, schema, draft))  # a union fails once for each branch
+        raise InputError("\n".join(problems.values())) from None
     return _with_intervals(config)
 
 
@@ -107,7 +116,10 @@ def _advice_for_unknown(key: Key, known: list[Key]) -> str:
     meant = _OTHER_LIBRARIES_KEYS.get(typed, typed)
     if elsewhere := [other for other in known if other[-1] == meant]:
         return f"Did you mean '{_dotted(min(elsewhere, key=len))}'?"
-    return suggest(typed, [str(other[-1]) for other in known if list(other[:-1]) == parents])
+    advice = suggest(typed, [str(other[-1]) for other in known if list(other[:-1]) == parents])
+    if "." in typed:
+        return "In a file, nest the keys; dots are for overrides."
+    return advice if advice.endswith("?") or parents != ["env"] else f"{advice} Others go under env.kwargs."
 
 
 def _explain(detail: ErrorDetails, schema: type[Config], draft: Draft) -> tuple[Key, str]:
@@ -119,10 +131,10 @@ def _explain(detail: ErrorDetails, schema: type[Config], draft: Draft) -> tuple[
         return key, f"{draft.place(key)}: '{_dotted(key)}' is required{example if len(key) == 1 else ''}."
     if key[:-1] in known and "kwargs" not in key and key not in known and isinstance(key[-1], str):
         key = key[:-1]  # the name of one branch of a union
-    if key and key[-1] in Schedule.model_fields and key not in draft.places and key[:-1] in draft.places:
+    if key[-1:] in (("start",), ("end",)) and key not in draft.places and key[:-1] in draft.places:
         key = key[:-1]  # a constant given in place of a schedule
-    problem = re.sub(r"^(Value error,|Input) | or instance of \w+", "", detail["msg"]).rstrip(".")
-    problem = problem.replace("dictionary", "mapping") + ("" if problem.endswith("?") else ".")
+    problem = _PLAINER.get(detail["type"]) or re.sub(r"^(Value error,|Input) ", "", detail["msg"]).rstrip(".")
+    problem += "" if problem.endswith("?") else "."
     if detail["type"] == "literal_error":
         advice = suggest(detail["input"], re.findall(r"'([^']*)'", detail["msg"]))
         problem += f" {advice}" if advice.endswith("?") else ""

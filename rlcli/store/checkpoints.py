@@ -1,13 +1,13 @@
 """Checkpoint files: a header and a nested state in one safetensors file, under a checksum.
 
 The file's one metadata entry, `rlcli`, is JSON: {"checksum", "format", "header", "state"}. In `state`
-each array is replaced by the name of its tensor. The checksum is XXH3-128 of the whole file with
-the checksum's own digits set to 0.
+a mapping whose key starts with $ stands for what JSON lacks, such as an array. The checksum is
+XXH3-128 of the whole file with the checksum's own digits set to 0.
 """
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,14 +46,14 @@ def _write(path: Path, *parts: bytes | memoryview) -> None:
         file.writelines(parts)
 
 
-def _save_blocks(array: np.ndarray, folder: Path) -> list[str]:
-    """Files named by their contents, so that what has not changed is not written again."""
+def _save_blocks(array: np.ndarray, folder: Path, whole: Set[str]) -> list[str]:
+    """Files named by their contents, so that those known to be `whole` are not written again."""
     folder.mkdir(exist_ok=True)
     flat, names, length = array.reshape(-1), [], BLOCK_BYTES // array.itemsize
     for start in range(0, len(flat), length):
         piece = flat[start : start + length].view(np.uint8)
         names.append(name := xxhash.xxh3_128_hexdigest(piece.data))
-        if not (folder / f"{name}{SUFFIX}").exists():
+        if name not in whole or not (folder / f"{name}{SUFFIX}").exists():
             _write(folder / f"{name}{SUFFIX}", safetensors.numpy.save({"bytes": piece}))
     return names
 
@@ -68,22 +68,38 @@ def _read_block(path: Path) -> np.ndarray:
     raise DamagedFile(f"{path}, a part of a resume state, is missing or altered.")
 
 
-def save(path: Path, header: dict[str, Any], state: State, *, in_blocks: bool = False) -> frozenset[str]:
-    """Write atomically. With `in_blocks`, large arrays go to files of their own, whose names it returns."""
+def save(
+    path: Path, header: dict[str, Any], state: State, *, reuse: Set[str] | None = None
+) -> frozenset[str]:
+    """Write atomically. Given the blocks to `reuse`, large arrays go to blocks, whose names it returns."""
     tensors: dict[str, np.ndarray] = {}
     blocks: set[str] = set()
 
     def stow(value: Any, name: str) -> Any:
+        if isinstance(value, np.generic):
+            value = value.item()
+        if value is None or isinstance(value, str | int | float):
+            return value
         if isinstance(value, dict):
-            return {key: stow(part, f"{name}/{key}") for key, part in value.items()}
+            if all(isinstance(key, str) and not key.startswith("$") for key in value):
+                return {key: stow(part, f"{name}/{key}") for key, part in value.items()}
+            return {"$items": stow([list(pair) for pair in value.items()], name)}
         if isinstance(value, list | tuple):
-            return [stow(part, f"{name}/{index}") for index, part in enumerate(value)]
-        if not isinstance(value, np.ndarray):
-            return value.item() if isinstance(value, np.generic) else value
+            parts = [stow(part, f"{name}/{index}") for index, part in enumerate(value)]
+            return parts if isinstance(value, list) else {"$tuple": parts}
+        if isinstance(value, bytes):
+            return {"$bytes": value.hex()}
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf":
+            raise InputError(
+                f"{name[1:]} is a {type(value).__name__}, which a checkpoint cannot hold. "
+                "Use arrays of numbers, numbers, text, lists, tuples and mappings."
+            )
         array = np.asarray(value, order="C")  # safetensors would scramble a strided view
-        if in_blocks and array.nbytes > BLOCK_BYTES:
-            blocks.update(names := _save_blocks(array, block_folder(path)))
-            return {"$blocks": names, "shape": array.shape, "dtype": array.dtype.name}
+        if reuse is not None and array.nbytes > BLOCK_BYTES:
+            blocks.update(names := _save_blocks(array, block_folder(path), reuse | blocks))
+            return {"$blocks": names, "shape": list(array.shape), "dtype": array.dtype.name}
+        while name[1:] in tensors:  # a key with a slash in it can spell another's path
+            name += "'"
         tensors[name[1:]] = array
         return {"$tensor": name[1:]}
 
@@ -107,13 +123,11 @@ def _verified_entry(path: Path, data: bytes) -> dict[str, Any]:
     try:
         layout = json.loads(data[8:header_end])
         entry = dict(json.loads(layout.pop("__metadata__")["rlcli"]))
-        short = header_end + max((tensor["data_offsets"][1] for tensor in layout.values()), default=0) > len(
-            data
-        )
+        length = header_end + max((tensor["data_offsets"][1] for tensor in layout.values()), default=0)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        whole, entry, short = False, {}, header_end > len(data)
+        whole, entry, length = False, {}, header_end
     if not whole:
-        cause = "it is truncated" if short else "its checksum does not match its contents"
+        cause = "it is truncated" if length > len(data) else "its checksum does not match its contents"
         if isinstance(version := entry.get("format"), int) and version > FORMAT:
             cause += f", or it has a newer format ({version}) than this rlcli reads ({FORMAT})"
         raise DamagedFile(f"{path} is damaged: {cause}.")
@@ -139,6 +153,12 @@ def load(path: Path) -> Checkpoint:
             return value
         if "$tensor" in value:
             return tensors[value["$tensor"]]
+        if "$items" in value:
+            return dict(unstow(value["$items"]))
+        if "$tuple" in value:
+            return tuple(unstow(value["$tuple"]))
+        if "$bytes" in value:
+            return bytes.fromhex(value["$bytes"])
         if "$blocks" not in value:
             return {key: unstow(part) for key, part in value.items()}
         names, dtype = [bytes.fromhex(name).hex() for name in value["$blocks"]], np.dtype(value["dtype"])

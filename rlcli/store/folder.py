@@ -136,8 +136,11 @@ class RunFolder:
         return rows
 
     def is_live(self) -> bool:
+        lock = self.path / ".lock"
+        if lock.is_symlink() or not lock.is_file():  # reading a run writes nothing, here or elsewhere
+            return False
         try:
-            with FileLock(self.path / ".lock", timeout=0):
+            with FileLock(lock, timeout=0):
                 return False
         except Timeout:
             return True
@@ -152,6 +155,8 @@ def locked(folder: Path) -> Iterator[None]:
         held = FileLock(folder / ".lock").acquire(timeout=0.3)  # outlasts a reader's `is_live`
     except Timeout:
         raise InputError(f"{folder} is in use by another rlcli process. Wait for it, or stop it.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Work on a copy of it.") from None
     with held:
         yield
 
@@ -160,14 +165,14 @@ def claim_folder(out: Path | str | None, label: str) -> Path:
     """Create `out`, or a new folder under runs/ named for `label`. Never reuses one that holds anything."""
     try:
         if out is not None:
-            path = Path(out).expanduser()
+            path = Path(os.path.expanduser(out))
             path.mkdir(parents=True, exist_ok=True)
             if any(path.iterdir()):
                 raise FileExistsError
             (path / ".lock").touch(exist_ok=False)  # of two processes given one --out, one wins
             return path
         RUNS.mkdir(exist_ok=True)
-        stem = re.sub(r"[^\w.-]+", "-", label).strip("-.")[:80] + time.strftime("-%Y%m%d-%H%M%S")
+        stem = re.sub(r"[^\w.-]+", "-", label).strip("-.")[:60] + time.strftime("-%Y%m%d-%H%M%S")
         for attempt in itertools.count(1):
             path = RUNS / (stem if attempt == 1 else f"{stem}-{attempt}")
             try:

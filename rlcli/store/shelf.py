@@ -1,5 +1,6 @@
 """Which checkpoints a run keeps, and which one a path means."""
 
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,7 +29,7 @@ def by_step(folder: Path) -> dict[int, Path]:
 
 def find_policy(path: Path, best: bool = False) -> Path:
     """A checkpoint file itself, or a run's final policy: its latest, if it has not finished."""
-    if not path.exists():
+    if not os.path.exists(path):
         raise InputError(f"There is no file or folder {path}. `rlcli list` shows the runs.")
     if not path.is_dir():
         if best:
@@ -49,7 +50,7 @@ class Shelf:
     """Saves a live run's checkpoints. An old file goes only once its successor is whole."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self._folder = folder
+        self.folder = folder
         self._blocks: dict[int, frozenset[str]] = {}  # those of each resume state known to be whole
 
     def save_policy(self, path: Path, header: dict[str, Any], state: State, keep: int) -> None:
@@ -59,28 +60,35 @@ class Shelf:
             old.unlink()
 
     def save_resume_state(self, step: int, header: dict[str, Any], state: State) -> None:
-        self._folder.resume_states.mkdir(exist_ok=True)
-        path = step_file(self._folder.resume_states, step)
-        self._blocks[step] = checkpoints.save(path, header, state, in_blocks=True)
+        self.folder.resume_states.mkdir(exist_ok=True)
+        path = step_file(self.folder.resume_states, step)
+        again = step in self._blocks
+        self._blocks[step] = checkpoints.save(path, header, state, reuse=self._needed())
         self._blocks = dict(sorted(self._blocks.items())[-_RESUME_STATES_KEPT:])
-        self._sweep()
+        if not again:  # or a run that is stopped as soon as it resumes would lose its fallback
+            self._sweep()
+
+    def _needed(self) -> frozenset[str]:
+        return frozenset().union(*self._blocks.values())
 
     def _sweep(self) -> None:
         """Remove the resume states that are not in `_blocks`, and the blocks that only they used."""
-        for step, path in by_step(self._folder.resume_states).items():
+        for step, path in by_step(self.folder.resume_states).items():
             if step not in self._blocks:
                 path.unlink()
-        needed = frozenset().union(*self._blocks.values())
-        for block in (self._folder.resume_states / "blocks").glob(f"*{SUFFIX}"):
+        needed = self._needed()
+        for block in (self.folder.resume_states / "blocks").glob(f"*{SUFFIX}"):
             if block.stem not in needed:
                 block.unlink()
 
     def latest_whole_state(self, notice: Callable[[str], None]) -> Checkpoint | None:
         """The newest resume state that verifies. None if the run never saved one."""
         damage = []
-        for path in reversed(by_step(self._folder.resume_states).values()):
+        for path in reversed(by_step(self.folder.resume_states).values()):
             try:
                 found = checkpoints.load(path)
+                if "learning" not in found.state:
+                    raise DamagedFile(f"{path} holds only a policy, not a resume state.")
             except DamagedFile as error:
                 damage.append(str(error))
                 continue
@@ -88,23 +96,20 @@ class Shelf:
                 notice(f"{cause} Falling back to the previous checkpoint, {path.name}.")
             return found
         if damage:
-            advice = f"No whole checkpoint is left. To train again from step 0, delete {self._folder.resume_states}."
-            raise DamagedFile("\n".join([*damage, advice]))
+            advice = f"To train again from step 0, delete {self.folder.resume_states}."
+            raise DamagedFile("\n".join([*dict.fromkeys(damage), f"No whole checkpoint is left. {advice}"]))
         return None
 
     def rewind(self, step: int, restored: Checkpoint | None) -> None:
         """Drop what was saved after `step`, or half saved, since the run goes on from there."""
-        folder = self._folder
+        folder = self.folder
         for partial in folder.path.rglob(f".*{PARTIAL}"):
             partial.unlink()
-        with suppress(InputError):  # if there is a final policy, it is final no longer
+        with suppress(InputError, KeyError):  # if there is a final policy, it is final no longer
             reached = int(checkpoints.load(folder.final_checkpoint).header["steps"])
             folder.final_checkpoint.replace(step_file(folder.checkpoints, reached))
         folder.final_checkpoint.unlink(missing_ok=True)
-        for later, path in by_step(folder.checkpoints).items():
+        for later, path in [*by_step(folder.checkpoints).items(), *by_step(folder.resume_states).items()]:
             if later > step:
                 path.unlink()
-        if restored:
-            self._blocks = {step: restored.blocks}
-            if any(other > step for other in by_step(folder.resume_states)):
-                self._sweep()  # a damaged block must not be taken for a whole one by its name
+        self._blocks = {step: restored.blocks} if restored else {}

@@ -12,7 +12,8 @@ from rlcli.errors import NeedsTrust
 
 # Gymnasium's wrappers that only transform data. The rest record files, open windows or import libraries.
 _PLAIN_WRAPPERS = re.compile(
-    r"(gymnasium\.wrappers\.)?(\w+(Observation|Action|Reward)|AtariPreprocessing|TimeLimit|RecordEpisodeStatistics)"
+    r"(gymnasium\.wrappers\.)?"
+    r"(\w+(Observation|Action|Reward)|AtariPreprocessing|TimeLimit|RecordEpisodeStatistics)"
 )
 _KEY_OF_A_PATH = re.compile(r"file|path|dir(ectory)?$|folder|entry_point|module", re.IGNORECASE)
 _PATH_OR_CODE = re.compile(r"[/\\:]|^[.~]|\.[A-Za-z]\w*$")

@@ -1,8 +1,11 @@
 """Training one run in its folder, from the start or from where it stopped."""
 
 import errno
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +42,8 @@ CHANGEABLE = (
     "env.id",
     "env.subprocess",
 )
-_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
+_BACKEND = ("engine", "device", "threads")
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def label_for(draft: Draft, run: Run) -> str:
@@ -70,11 +74,10 @@ def train_run(
         Run(draft, env, trust) as run,
         stop_on_signals() as stop,
     ):
-        record = new_record(run)
+        record, loop = new_record(run), Loop(run, watcher, callback)
         folder = RunFolder(claim_folder(None if out is None else Path(out), label_for(draft, run)))
         with locked(folder.path):
-            loop = Loop(run, folder, Shelf(folder), watcher, callback)
-            return _carry_on(loop, record, None, stop, clock)
+            return _carry_on(loop, Shelf(folder), record, None, stop, clock)
 
 
 def resume_run(
@@ -87,11 +90,11 @@ def resume_run(
     watcher: Watcher | None = None,
 ) -> Result:
     watcher, folder = watcher or Watcher(), RunFolder(Path(path))
-    if not folder.record_file.exists():
+    if not os.path.exists(folder.record_file):
         raise InputError(f"{path} is not a run's folder: it has no run.json. `rlcli list` shows the runs.")
     trusting.require(trust, folder.path, trusting.links_in(folder.path))
-    record = folder.record()
     with locked(folder.path), timing_compilation(watcher.notice) as clock:
+        record = _record_if_whole(folder, watcher)
         draft = Draft(folder.config(), origin=str(folder.config_file))
         trusting.require(trust, folder.path, trusting.named_by(draft.values, with_env=True))
         for key in (changed := draft.override(overrides)):
@@ -99,8 +102,7 @@ def resume_run(
                 raise InputError(
                     f"'{key}' cannot change in a run that has begun. These can: {', '.join(CHANGEABLE)}."
                 )
-        reached = isinstance(steps := draft.values.get("steps"), int) and steps <= record.steps
-        if record.status == "finished" and reached and not changed and _is_whole(folder.final_checkpoint):
+        if record and not changed and _has_finished(folder, record, draft.values.get("steps")):
             watcher.notice(f"{folder.path} has already finished. Add steps=N to train it further.")
             return Result.read(folder)
         shelf = Shelf(folder)
@@ -110,16 +112,25 @@ def resume_run(
         with Run(draft, env, trust, stored) as run, stop_on_signals() as stop:
             if stored:
                 _require_same_config(run, stored, folder)
-            _warn_of_differences(run, record, stored, watcher)
-            loop = Loop(run, folder, shelf, watcher, callback)
+            record, loop = record or new_record(run), Loop(run, watcher, callback)
             if stored:
-                loop.restore(stored)
-            return _carry_on(loop, record, stored, stop, clock)
+                _warn_of_differences(run, record, stored.header["steps"], watcher)
+                loop.restore(stored, folder.best_checkpoint)
+            return _carry_on(loop, shelf, record, stored, stop, clock)
 
 
-def _is_whole(checkpoint: Path) -> bool:
-    with suppress(InputError):
-        return bool(checkpoints.load(checkpoint))
+def _record_if_whole(folder: RunFolder, watcher: Watcher) -> RunRecord | None:
+    try:
+        return folder.record()
+    except DamagedFile as error:
+        watcher.warn(f"{str(error).rstrip('.')}. It will be written anew.")
+        return None
+
+
+def _has_finished(folder: RunFolder, record: RunRecord, steps: object) -> bool:
+    if record.status == "finished" and isinstance(steps, int) and steps <= record.steps:
+        with suppress(InputError):  # a damaged final policy is written again
+            return bool(checkpoints.load(folder.final_checkpoint))
     return False
 
 
@@ -127,11 +138,17 @@ def _is_changeable(key: str) -> bool:
     return any(f"{key}.".startswith(f"{allowed}.") for allowed in CHANGEABLE)
 
 
+def _only_moved(before: Any, now: Any) -> bool:
+    """The user's code may be in another folder now."""
+    folders = re.compile(r"(?<=')[^']*[/\\](?=[^/\\']+\.py:)")
+    return folders.sub("", repr(before)) == folders.sub("", repr(now))
+
+
 def _differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
     if isinstance(before, dict) and isinstance(now, dict) and not key.endswith("kwargs."):
         for name in before.keys() & now.keys():
             yield from _differences(before[name], now[name], f"{key}{name}.")
-    elif before != now and not _is_changeable(key[:-1]):
+    elif before != now and not _is_changeable(key[:-1]) and not _only_moved(before, now):
         yield f"{key[:-1]} is {now!r} but was {before!r}"
 
 
@@ -146,32 +163,32 @@ def _require_same_config(run: Run, stored: Checkpoint, folder: RunFolder) -> Non
         )
 
 
-def _warn_of_differences(run: Run, record: RunRecord, stored: Checkpoint | None, watcher: Watcher) -> None:
+def _warn_of_differences(run: Run, record: RunRecord, steps: int, watcher: Watcher) -> None:
     backend = run.backend
-    now = versions(backend.engine) | {
-        "engine": backend.engine,
-        "device": backend.device,
-        "threads": backend.threads,
-    }
-    before = record.versions | {"engine": record.engine, "device": record.device, "threads": record.threads}
-    if stored and (changes := sorted(_differences({"with": before}, {"with": now}))):
-        listed = "; ".join(change.removeprefix("with.") for change in changes)
-        watcher.notice(f"Since the run began, {listed}. Its last bits may differ from an unbroken run's.")
+    now = versions(backend.engine) | {key: getattr(backend, key) for key in _BACKEND}
+    before = record.versions | {key: getattr(record, key) for key in _BACKEND}
+    if changes := [f"{k} is {now[k]} but was {was}" for k, was in before.items() if now.get(k, was) != was]:
+        watcher.notice(f"Now {'; '.join(changes)}. The last bits may differ from an unbroken run's.")
     lr = getattr(run.config.agent, "lr", None)
-    if (
-        stored
-        and isinstance(lr, Schedule)
-        and not lr.at(steps := stored.header["steps"])
-        and steps < run.config.steps
-    ):
+    if isinstance(lr, Schedule) and lr.start and not lr.at(steps) and steps < run.config.steps:
         watcher.warn("agent.lr has fallen to 0 and stays there, so further steps will learn nothing.")
-    record.engine, record.device, record.threads = backend.engine, backend.device, backend.threads
 
 
 def _carry_on(
-    loop: Loop, record: RunRecord, stored: Checkpoint | None, stop: StopRequest, clock: CompileClock
+    loop: Loop,
+    shelf: Shelf,
+    record: RunRecord,
+    stored: Checkpoint | None,
+    stop: StopRequest,
+    clock: CompileClock,
 ) -> Result:
-    folder, agent, compiled_before = loop.folder, loop.agent, record.compile_seconds
+    folder, agent, backend, compiled_before = (
+        shelf.folder,
+        loop.agent,
+        loop.run.backend,
+        record.compile_seconds,
+    )
+    record.engine, record.device, record.threads = backend.engine, backend.device, backend.threads
 
     def note(status: Status = "running", error: str | None = None) -> None:
         final = loop.progress.scores or {} if status == "finished" else {}
@@ -183,42 +200,37 @@ def _carry_on(
         record.best_return, record.best_step = ((loop.best or {}).get(key) for key in ("mean_return", "step"))
         folder.write_record(record)
 
-    with _recording_failure(loop, note):
-        rows = [row for row in folder.metrics() if row["step"] <= loop.progress.served]
+    rows = [row for row in folder.metrics() if row["step"] <= loop.progress.served]
+    try:
         write_text(folder.config_file, reader.dump(loop.config.to_dict()))
         note()
-        loop.shelf.rewind(agent.steps, stored)
-        loop.watcher.started(folder.path, loop.config, loop.run.backend, agent.steps)
+        shelf.rewind(agent.steps, stored)
+        loop.watcher.started(folder.path, loop.config, backend, agent.steps)
         with closing(MetricsLog(folder, rows)) as log:
-            note("finished" if loop.train(log, stop, note) else "interrupted")
+            note("finished" if loop.train(shelf, log, stop, note) else "interrupted")
+    except BaseException as error:  # nothing is saved now, since the live state cannot be trusted
+        cause = _cause_in_words(error)
+        with suppress(OSError):
+            note("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", cause or repr(error))
+        if cause is None:
+            raise
+        raise _failure(folder, agent.steps, cause) from None
     if stop.signal:
         raise Stopped(Result.read(folder), stop.signal)
     return Result.read(folder)
 
 
-@contextmanager
-def _recording_failure(loop: Loop, note: Callable[[Status, str], None]) -> Iterator[None]:
-    """Mark the run as failed. The last checkpoint stays as it is, since the live state cannot be trusted."""
-    try:
-        yield
-    except DamagedFile:
-        raise
-    except BaseException as error:
-        ours = isinstance(error, JobError | InputError) or (
-            isinstance(error, OSError) and error.errno in _DISK_ERRORS
-        )
-        cause = f"{error}".rstrip(".") if ours else repr(error)
-        with suppress(OSError):
-            note("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", cause)
-        if not ours:
-            raise
-        saved = list(by_step(loop.folder.resume_states))
-        kept = (
-            f"Its last good checkpoint, from step {saved[-1]:,}, is kept"
-            if saved
-            else "It had no checkpoint yet"
-        )
-        failure = RunFailed(f"{loop.folder.path} stopped at step {loop.agent.steps:,}: {cause}. {kept}.")
-        with suppress(InputError):
-            failure.result = Result.read(loop.folder)
-        raise failure from None
+def _cause_in_words(error: BaseException) -> str | None:
+    """None for a fault in somebody's code, which keeps its traceback."""
+    if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
+        return f"cannot write to the disk ({error.strerror}). Make room, then use `rlcli resume`"
+    return str(error).rstrip(".") if isinstance(error, JobError | InputError) else None
+
+
+def _failure(folder: RunFolder, steps: int, cause: str) -> RunFailed:
+    saved = max(by_step(folder.resume_states), default=None)
+    kept = "It had no checkpoint yet" if saved is None else f"Its checkpoint from step {saved:,} is kept"
+    failure = RunFailed(f"{folder.path} stopped at step {steps:,}: {cause}. {kept}.")
+    with suppress(InputError):  # on a full disk, run.json may be stale or absent
+        failure.result = replace(Result.read(folder), status="failed", error=cause)
+    return failure

@@ -1,5 +1,6 @@
 """The one training loop: act, step, let the agent learn; and log, evaluate and save by step count."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +14,6 @@ from rlcli.errors import InputError, NotFinite
 from rlcli.state import State, Stateful, arrays_in
 from rlcli.store import checkpoints
 from rlcli.store.checkpoints import Checkpoint
-from rlcli.store.folder import RunFolder
 from rlcli.store.metrics import MetricsLog, Row
 from rlcli.store.shelf import Shelf, step_file
 from rlcli.training.playing import play
@@ -46,11 +46,9 @@ class Progress(Stateful):
 
 
 class Loop:
-    def __init__(
-        self, run: Run, folder: RunFolder, shelf: Shelf, watcher: Watcher, callback: Callback | None
-    ) -> None:
+    def __init__(self, run: Run, watcher: Watcher, callback: Callback | None) -> None:
         self.run, self.agent, self.config = run, run.agent, run.config
-        self.folder, self.shelf, self.watcher, self.callback = folder, shelf, watcher, callback
+        self.watcher, self.callback = watcher, callback
         self.envs = run.open_environments()
         self.progress = Progress()
         self.best: State | None = None  # the evaluation in the best checkpoint
@@ -65,7 +63,7 @@ class Loop:
         }
         return self.run.policy_state() | self.agent.state() | loop
 
-    def restore(self, stored: Checkpoint) -> None:
+    def restore(self, stored: Checkpoint, best: Path) -> None:
         state, self._fresh = stored.state, False
         lost = self.envs.restore(state["envs"])
         with reading(stored.path):
@@ -75,14 +73,15 @@ class Loop:
         if lost:
             self.agent.abandon_episodes(lost, np.asarray(state["envs"]["observations"]))
             self.watcher.warn(
-                f"{len(lost)} of {self.config.env.num_envs} environments could not be replayed from their seed and "
-                "actions, so each starts a new episode. The run goes on, but not exactly as it would have."
+                f"{len(lost)} of {self.config.env.num_envs} environments could not be replayed from their "
+                "seed and actions, so each starts a new episode. The run is no longer exact."
             )
         with suppress(InputError):  # absent or damaged: the next evaluation replaces it
-            self.best = checkpoints.load(self.folder.best_checkpoint).header["evaluation"]
+            self.best = checkpoints.load(best).header.get("evaluation")
 
-    def train(self, log: MetricsLog, stop: StopRequest, on_save: Callable[[], None]) -> bool:
+    def train(self, shelf: Shelf, log: MetricsLog, stop: StopRequest, on_save: Callable[[], None]) -> bool:
         """Train to the last step, and return True; or until asked to stop, and return False."""
+        self.shelf, self.folder = shelf, shelf.folder
         self._log, self._stop, self._on_save = log, stop, on_save
         config, agent = self.config, self.agent
         self._began = time.perf_counter() - self.progress.seconds
@@ -138,6 +137,8 @@ class Loop:
             return isinstance(every, int) and steps // every > served // every
 
         last = progress.served < config.steps <= steps
+        if not all(map(math.isfinite, self.agent.metrics.values())):  # the first sign of divergence
+            self._finite_policy()
         evaluated = self._evaluate() if last or due(config.eval.every) else {}
         if evaluated or due(config.log.every):
             row = self._log.append(self._row() | evaluated)
@@ -173,6 +174,7 @@ class Loop:
                 raise _Interrupted
 
         run, config = self.run, self.config
+        self._finite_policy()
         generators = run.generators.state()  # a user's agent may draw from torch's while it chooses
         try:
             scores = play(
@@ -190,7 +192,7 @@ class Loop:
         if scores.capped and not self._said_capped:
             self._said_capped = True
             self.watcher.notice(
-                f"There is no time limit, so evaluation episodes stop at {run.eval_cap:,} steps (eval.max_steps)."
+                f"With no time limit, evaluation episodes stop at {run.eval_cap:,} steps (eval.max_steps)."
             )
         self.progress.scores = latest = asdict(scores) | {
             "mean_return": scores.mean_return,
@@ -204,20 +206,23 @@ class Loop:
         return row if scores.value_error is None else row | {"eval/value_error": scores.value_error}
 
     def _finish(self) -> None:
-        if (self.progress.scores or {}).get(
-            "step"
-        ) != self.agent.steps:  # `steps` was lowered to where it stood
+        if not self._current_scores():  # `steps` was lowered to where the run stood
             self._evaluate()
         self._save(self.folder.final_checkpoint)
 
-    def _save_policy(self, path: Path) -> None:
-        state, scores = self.run.policy_state(), self.progress.scores
+    def _current_scores(self) -> State | None:
+        scores = self.progress.scores
+        return scores if scores and scores["step"] == self.agent.steps else None
+
+    def _finite_policy(self) -> State:
+        state = self.run.policy_state()
         if not all(np.isfinite(array).all() for array in arrays_in(state)):
             raise NotFinite("a weight became NaN or infinite. Lower agent.lr")
-        evaluation = scores if scores and scores["step"] == self.agent.steps else None
-        self.shelf.save_policy(
-            path, self.run.header() | {"evaluation": evaluation}, state, self.config.checkpoint.keep
-        )
+        return state
+
+    def _save_policy(self, path: Path) -> None:
+        header = self.run.header() | {"evaluation": self._current_scores()}
+        self.shelf.save_policy(path, header, self._finite_policy(), self.config.checkpoint.keep)
 
     def _save(self, policy_path: Path) -> None:
         began = self.seconds()

@@ -18,7 +18,7 @@ def versions(engine: str) -> dict[str, str]:
     """Of the libraries on which a result depends."""
     names = (*_LIBRARIES, "torch") if engine == "torch" else _LIBRARIES
     return {"python": platform.python_version()} | {
-        name: str(sys.modules[name].__version__) for name in names
+        name: str(sys.modules[name].__version__) for name in names if name in sys.modules
     }
 
 
@@ -34,7 +34,7 @@ def _git_commit() -> str | None:
 def new_record(run: Run) -> RunRecord:
     program = "rlcli" if Path(sys.argv[0]).match("rlcli/__main__.py") else Path(sys.argv[0]).name
     return RunRecord(
-        command=shlex.join([program, *sys.argv[1:]]),
+        command=shlex.join([program, *sys.argv[1:]]).encode(errors="replace").decode(),
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         versions=versions(run.backend.engine),
         git_commit=_git_commit(),

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from rlcli.agents.registry import schema_for
-from rlcli.config import references
+from rlcli.config import reader, references
 from rlcli.config.schema import Config, EnvSettings
 from rlcli.config.sources import Draft
 from rlcli.config.validation import validate
@@ -28,7 +28,7 @@ _SAMPLE_STEPS = 1000
 
 def _make_elsewhere(settings: dict[str, Any], python_path: str | None, factory: Factory | None) -> Any:
     if python_path:
-        references.search_in(python_path)
+        references.search_in(references.located(python_path))
     return Recipe(EnvSettings.model_validate(settings), factory).make()
 
 
@@ -53,6 +53,8 @@ class Run:
             key = ("env", "kwargs") if str(error).startswith("env.kwargs") else ("env", "id")
             raise InputError(f"{draft.place(key)}: {error}") from None
         self.config: Config = config.model_copy(update={"env": self.recipe.settings})
+        if config.env.kwargs or config.env.wrappers:  # a resume must be able to read them back
+            reader.parse(reader.dump(self.config.to_dict()), f"{draft.origin}, once resolved")
         with ExitStack() as opened:  # closes what was made if assembling fails
             self._open = opened
             self._assemble(trust, stored)
@@ -76,8 +78,8 @@ class Run:
                 )
             require_same_spaces(trained, self.spaces, "this run")
             self.spaces, self.followed = trained, Policy(inner, trust) if inner else None
-        elif getattr(config.agent, "policy", None) not in (None, "random"):
-            self.followed = load(config.agent.policy, trust=trust)  # type: ignore[attr-defined]
+        elif (policy := getattr(config.agent, "policy", None) or "random") != "random":
+            self.followed = load(references.located(policy), trust=trust)
             require_same_spaces(self.followed.spaces, self.spaces, "agent.policy")
 
         self.generators = Stateful()
