@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import rlcli
-from rlcli.cli import compare, evaluate, train
+from rlcli.cli import compare, evaluate, export, init, listing, plot, search, train
 
 app = typer.Typer(
     help="Train, evaluate and compare reinforcement-learning agents.",
@@ -18,6 +18,12 @@ app.command()(train.train)
 app.command()(train.resume)
 app.command("eval")(evaluate.evaluate)
 app.command()(compare.compare)
+app.command()(search.sweep)
+app.command()(search.tune)
+app.command()(plot.plot)
+app.command()(export.export)
+app.command("list")(listing.list_things)
+app.command()(init.init)
 
 
 def _print_version(wanted: bool) -> None:

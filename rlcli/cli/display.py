@@ -1,7 +1,7 @@
 """Showing a run while it trains: a live display on a terminal, and plain lines anywhere else."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -12,12 +12,13 @@ from rlcli.training.watching import Watcher
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+    from rich.live import Live
 
     from rlcli.config.schema import Config
     from rlcli.training.engines import Backend
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
-_REDRAW_SECONDS = 0.12
+REDRAW_SECONDS = 0.12
 _PLAIN_LINES = 10  # in a run, unless a minute passes first
 
 
@@ -38,7 +39,33 @@ def sparkline(values: Sequence[float], width: int) -> str:
     return "".join(_BLOCKS[round((mean - low) / (high - low or 1) * (len(_BLOCKS) - 1))] for mean in means)
 
 
-class PlainDisplay(Watcher):
+def recent_return(returns: list[float]) -> str:
+    last = returns[-5:]
+    return number(sum(last) / len(last)) if last else "no episode yet"
+
+
+def live_view(frame: "Callable[[], RenderableType]", transient: bool = False) -> "Live":
+    """Redrawn only on request: a refreshing thread would rule out forking workers."""
+    from rich.live import Live
+
+    return Live(
+        console=console(stderr=True),
+        auto_refresh=False,
+        redirect_stdout=False,
+        transient=transient,
+        get_renderable=frame,
+    )
+
+
+class Notices(Watcher):
+    def notice(self, text: str) -> None:
+        notice(text, "dim")
+
+    def warn(self, text: str) -> None:
+        notice(f"Warning: {text}", "yellow")
+
+
+class PlainDisplay(Notices):
     def __init__(self) -> None:
         self.returns: list[float] = []
         self.evaluation: float | None = None
@@ -72,10 +99,6 @@ class PlainDisplay(Watcher):
         self.evaluation = row.get("eval/mean_reward", self.evaluation)
         self.show("eval/mean_reward" in row)
 
-    def recent(self) -> str:
-        last = self.returns[-5:]
-        return number(sum(last) / len(last)) if last else "no episode yet"
-
     def show(self, evaluated: bool) -> None:
         now = time.perf_counter()
         if (
@@ -87,13 +110,8 @@ class PlainDisplay(Watcher):
             score = (
                 f"  evaluation {number(self.evaluation)}" if evaluated and self.evaluation is not None else ""
             )
-            notice(f"step {self.steps:,}/{self.total:,}  {self.pace()}  return {self.recent()}{score}")
-
-    def notice(self, text: str) -> None:
-        notice(text, "dim")
-
-    def warn(self, text: str) -> None:
-        notice(f"Warning: {text}", "yellow")
+            recent = recent_return(self.returns)
+            notice(f"step {self.steps:,}/{self.total:,}  {self.pace()}  return {recent}{score}")
 
 
 class LiveDisplay(PlainDisplay):
@@ -102,20 +120,12 @@ class LiveDisplay(PlainDisplay):
         self._stack = stack
 
     def started(self, folder: Path, config: "Config", backend: "Backend", steps: int) -> None:
-        from rich.live import Live
-
         super().started(folder, config, backend, steps)
-        live = Live(
-            console=console(stderr=True),
-            auto_refresh=False,
-            redirect_stdout=False,
-            get_renderable=self._frame,
-        )
-        self._live = self._stack.enter_context(live)
+        self._live = self._stack.enter_context(live_view(self._frame))
 
     def advanced(self, steps: int) -> None:
         self.steps = steps
-        if (now := time.perf_counter()) - self.shown_at > _REDRAW_SECONDS:
+        if (now := time.perf_counter()) - self.shown_at > REDRAW_SECONDS:
             self.shown_at = now
             self._live.refresh()
 
@@ -134,7 +144,7 @@ class LiveDisplay(PlainDisplay):
         drawn = max(1, round(width * (self.steps - self.first) / max(1, self.total - self.first)))
         curve = "" if console(stderr=True).options.ascii_only else sparkline(self.returns, min(drawn, width))
         score = "" if self.evaluation is None else f"  evaluation {number(self.evaluation)}"
-        grid.add_row("return", Text(curve, "cyan"), f"{self.recent()}{score}")
+        grid.add_row("return", Text(curve, "cyan"), f"{recent_return(self.returns)}{score}")
         return grid
 
 

@@ -8,11 +8,12 @@ import typer
 from rlcli.cli.output import Json, Trust, job, notice, print_json, say
 
 if TYPE_CHECKING:
+    from rlcli.experiments.results import GroupEvaluation
     from rlcli.training.evaluation import Evaluation
 
 
 def evaluate(
-    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint file, or a run's folder.")],
+    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint file, or the folder of a run or a group.")],
     overrides: Annotated[
         list[str] | None, typer.Argument(metavar="[env.KEY=VALUE]...", help="Changes to the environment.")
     ] = None,
@@ -22,6 +23,10 @@ def evaluate(
     ] = 1_000_000,
     best: Annotated[bool, typer.Option("--best", help="The run's best policy, not its final one.")] = False,
     stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample actions, as in training.")] = False,
+    video: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the first episodes as a .gif or .mp4.")
+    ] = None,
+    render: Annotated[bool, typer.Option("--render", help="Show the first episodes in a window.")] = False,
     min_return: Annotated[
         float | None, typer.Option(help="Exit with status 1 if the mean return is lower.")
     ] = None,
@@ -34,23 +39,30 @@ def evaluate(
 ) -> None:
     """Score a trained policy on seeded episodes."""
     import rlcli
+    from rlcli.experiments.results import GroupEvaluation
 
     with job():
         result = rlcli.evaluate(
             checkpoint, episodes=episodes, seed=seed, best=best, stochastic=stochastic, trust=trust,
-            overrides=overrides or [], engine=engine, device=device,
+            overrides=overrides or [], engine=engine, device=device, video=video, render=render,
         )  # fmt: skip
-    if checkpoint.is_dir() and result.checkpoint.stem.startswith("step-"):
-        notice(
-            f"The run has not finished, so this is its latest policy, from step {result.steps:,}.", "yellow"
-        )
-    if result.capped:
-        notice(
-            f"{result.capped} of {episodes} episodes were stopped at the cap of {result.cap:,} steps (eval.max_steps).",
-            "yellow",
-        )
+    if isinstance(result, GroupEvaluation):
+        for run in result.unfinished:
+            notice(f"{run} has not finished, and is left out.", "yellow")
+        _note_capped(result.runs)
+    else:
+        if checkpoint.is_dir() and result.checkpoint.stem.startswith("step-"):
+            notice(
+                f"The run has not finished, so this is its latest policy, from step {result.steps:,}.",
+                "yellow",
+            )
+        _note_capped([result])
+        if result.video:
+            notice(f"Saved {result.video}, with {result.shown} of the {episodes} episodes.")
     if as_json:
         print_json(result.to_dict())
+    elif isinstance(result, GroupEvaluation):
+        _show_group(result)
     else:
         _show(result)
     if min_return is not None and not result.mean_return >= min_return:
@@ -58,15 +70,41 @@ def evaluate(
         raise typer.Exit(1)
 
 
+def _note_capped(results: "list[Evaluation]") -> None:
+    if capped := sum(result.capped for result in results):
+        played = sum(len(result.returns) for result in results)
+        notice(
+            f"{capped} of {played} episodes were stopped at the cap of {results[0].cap:,} steps "
+            "(eval.max_steps).",
+            "yellow",
+        )
+
+
+def _episodes(result: "Evaluation") -> str:
+    played, style = len(result.returns), "sampled" if result.stochastic else "greedy"
+    return f"{played} {style} episode{'s' * (played > 1)} of {result.env}, seed {result.seed}"
+
+
+def _show_group(result: "GroupEvaluation") -> None:
+    from rlcli.cli.display import number
+    from rlcli.cli.summary import over_seeds
+
+    runs, means = result.runs, [run.mean_return for run in result.runs]
+    say(f"{result.run}: for each seed, {_episodes(runs[0])}", "dim")
+    for run in runs:
+        error = "" if run.value_error is None else f"  value error {number(run.value_error)}"
+        say(f"{run.checkpoint.parent.parent.name:<11}  {number(run.mean_return)}{error}")
+    say(f"mean return  {over_seeds(means)}", "bold")
+    if (threshold := runs[0].threshold) is not None:
+        reached = sum(mean >= threshold for mean in means)
+        say(f"threshold    {threshold:g}, reached by {reached} of {len(means)}")
+
+
 def _show(result: "Evaluation") -> None:
     from rlcli.cli.display import number
 
     returns, lengths = result.returns, result.lengths
-    style = "sampled" if result.stochastic else "greedy"
-    say(
-        f"{result.checkpoint}: {len(returns)} {style} episode{'s' * (len(returns) > 1)} of {result.env}, seed {result.seed}",
-        "dim",
-    )
+    say(f"{result.checkpoint}: {_episodes(result)}", "dim")
     interval = "  (95% interval {} to {})".format(*map(number, result.interval)) if result.interval else ""
     say(f"mean return  {number(result.mean_return)}{interval}", "bold")
     if result.std is not None:

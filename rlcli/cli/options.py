@@ -1,0 +1,40 @@
+"""The arguments and options that the training commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def _complete_config(typed: str) -> list[str]:
+    from rlcli.config.sources import presets
+
+    files = (
+        str(path) for path in Path().glob(f"{typed}*") if path.is_dir() or path.suffix in (".yaml", ".yml")
+    )
+    return [name for name in presets() if name.startswith(typed)] + (
+        [] if Path(typed).is_absolute() else list(files)
+    )
+
+
+ConfigArgument = Annotated[
+    str,
+    typer.Argument(help="A YAML file, or a preset such as dqn_cartpole.", autocompletion=_complete_config),
+]
+OverrideArguments = Annotated[
+    list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted overrides, as in agent.lr=3e-4.")
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder to create. Default: a new one in runs/.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Runs at a time. Default: as many as the cores allow.")
+]
+Ray = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, and bring the runs back.")
+]
+
+
+def sharing(jobs: int | None, ray: str | None) -> list[str]:
+    """The words that share out the work in the same way again."""
+    return [*(["--jobs", str(jobs)] if jobs else []), *(["--ray", ray] if ray else [])]

@@ -1,0 +1,136 @@
+"""A group: one config on several seeds, written as pending runs and then trained side by side."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlcli.analysis.text import count
+from rlcli.compiling import timing_compilation
+from rlcli.config.sources import Draft, Overrides
+from rlcli.errors import DamagedFile, InputError
+from rlcli.experiments.crew import Crew, Options, hired, require_count
+from rlcli.experiments.folders import MOST_RUNS, Marker, holding, kind_of, write_marker
+from rlcli.experiments.jobs import Job
+from rlcli.experiments.results import GroupResult, SweepResult
+from rlcli.store import trust as trusting
+from rlcli.store.folder import RunFolder, RunRecord, claim_folder, find_runs
+from rlcli.training.lifecycle import label_for, write_pending
+from rlcli.training.policy import PathLike
+from rlcli.training.provenance import new_record
+from rlcli.training.run import Run
+from rlcli.training.watching import Watcher
+
+_SEED_LIMIT = 2**63
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A config that is known to assemble."""
+
+    config: dict[str, Any]
+    record: RunRecord
+    label: str
+
+    @property
+    def env_id(self) -> str:
+        return str(self.config["env"]["id"])
+
+    def seeds(self, how_many: int, skipping: int = 0) -> range:
+        require_count("seeds", how_many)
+        first = self.config["seed"] + skipping
+        if how_many > MOST_RUNS or first + how_many > _SEED_LIMIT:
+            raise InputError(f"Too many seeds: a group holds up to {MOST_RUNS:,}, each below 2**63.")
+        return range(first, first + how_many)
+
+    def job(self, group: Path, seed: int, trusted: bool) -> Job:
+        return Job(group / f"seed-{seed}", seed, self.record.threads, self.record.device, trusted)
+
+    def write(self, group: Path, seeds: range, trusted: bool = True) -> list[Job]:
+        """Add the runs that `group` lacks, and return a job for each seed.
+
+        A config that the caller gave just now is trusted, as it is for a single run.
+        """
+        jobs = [self.job(group, seed, trusted) for seed in seeds]
+        for job in jobs:
+            if not (folder := RunFolder(job.folder)).record_file.exists():
+                folder.path.mkdir(parents=True, exist_ok=True)
+                write_pending(folder, self.config | {"seed": job.seed}, self.record)
+        write_marker(group, Marker(kind="group"))
+        return jobs
+
+
+def plan(draft: Draft, options: Options) -> Plan:
+    device = draft.values.get("device")
+    on_a_clusters_gpu = options.ray is not None and device == "cuda"  # this machine need not have one
+    if on_a_clusters_gpu:
+        draft.values["device"] = "cpu"
+    with (
+        timing_compilation((options.watcher or Watcher()).notice),
+        Run(draft, options.env, options.trust) as run,
+    ):
+        config, record, label = run.config.to_dict(), new_record(run), label_for(draft, run)
+    if on_a_clusters_gpu:
+        config["device"] = record.device = "cuda"
+        record.threads = 1
+    return Plan(config, record, label)
+
+
+def train_group(draft: Draft, seeds: int, out: PathLike | None, options: Options) -> GroupResult:
+    made = plan(draft, options)
+    wanted = made.seeds(seeds)
+    with hired(options, [made.env_id]) as crew, holding(folder := claim(out, made.label)):
+        config = made.config
+        what = (
+            f"Training {config['agent']['name']} on {made.env_id} for {config['steps']:,} steps, "
+            f"{count(seeds, 'seed')}"
+        )
+        run_stage(crew, folder, what, made.write(folder, wanted))
+        crew.conclude(result := GroupResult.read(folder), seeds)
+    return result
+
+
+def claim(out: PathLike | None, label: str) -> Path:
+    return claim_folder(None if out is None else Path(out), label)
+
+
+def run_stage(crew: Crew, folder: Path, what: str, jobs: list[Job]) -> None:
+    """Seed by seed, so that a sweep that is stopped early has as many seeds of each setting."""
+    if jobs:
+        at_once = min(len(jobs), *map(crew.room_for, jobs))
+        crew.watcher.planned(folder, f"{what}, {at_once} at a time{crew.pool.place}", len(jobs), "run")
+        crew.run(sorted(jobs, key=lambda job: job.seed))
+
+
+def stored_configs(folder: Path, trust: bool) -> dict[RunFolder, dict[str, Any]]:
+    """The config of each run below `folder`, once the caller has consented to all that they name."""
+    trusting.require(trust, folder, trusting.links_in(folder))
+    configs = {member: member.config() for member in find_runs(folder)}
+    named = (name for config in configs.values() for name in trusting.named_by(config, with_env=True))
+    trusting.require(trust, folder, list(dict.fromkeys(named)))
+    return configs
+
+
+def stored_job(member: RunFolder, config: dict[str, Any], trust: bool, overrides: Overrides = ()) -> Job:
+    if not isinstance(seed := config.get("seed"), int):
+        raise DamagedFile(f"{member.config_file} has no whole-number 'seed'.")
+    record = member.record()
+    return Job(member.path, seed, record.threads, record.device, trust, overrides)
+
+
+def resume_runs(folder: Path, overrides: Overrides, options: Options) -> GroupResult | SweepResult:
+    """Finish a group or a sweep. With overrides, its finished runs take them too."""
+    result_type = SweepResult if kind_of(folder) == "sweep" else GroupResult
+    if not (configs := stored_configs(folder, options.trust)):
+        raise InputError(f"{folder} holds no runs.")
+    env_ids = [config["env"].get("id") for config in configs.values()]
+    with holding(folder), hired(options, env_ids) as crew:
+        jobs = [
+            stored_job(member, config, options.trust, overrides)
+            for member, config in configs.items()
+            if overrides or member.record().status != "finished"
+        ]
+        if not jobs:
+            crew.watcher.notice(f"{folder} has already finished. Add steps=N to train it further.")
+        run_stage(crew, folder, f"Resuming {len(jobs):,} of {count(len(configs), 'run')}", jobs)
+        crew.conclude(result := result_type.read(folder), len(jobs))
+    return result
