@@ -94,10 +94,10 @@ def learned(*arguments, **keywords):
 
 
 def weights(result):
-    """The bytes of every array in a run's final checkpoint."""
+    """Every array in a run's final checkpoint."""
     arrays = load_file(result.checkpoint)
     assert any(array.any() for name, array in arrays.items() if "weight" in name)
-    return {name: array.tobytes() for name, array in arrays.items()}
+    return {name: (array + 0).tobytes() for name, array in arrays.items()}  # + 0 makes -0.0 equal 0.0
 
 
 def metrics(result):

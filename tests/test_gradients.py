@@ -70,7 +70,7 @@ def assemble(settings, actions="discrete"):
 
 def stacked(steps):
     """Transitions as tensors of [time, copy]."""
-    names = "observations masks actions rewards next_observations terminated truncated".split()
+    names = ["observations", "masks", "actions", "rewards", "next_observations", "terminated", "truncated"]
     return SimpleNamespace(**{n: torch.tensor(np.stack([getattr(s, n) for s in steps])) for n in names})
 
 

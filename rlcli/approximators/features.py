@@ -48,7 +48,7 @@ class Grid(FeatureMap):
         cells = math.prod(self.cells.tolist())
         self.size = min(self.active * cells, limit)
         if self.active * cells > limit:  # a hash: random strides, modulo the table's size
-            self.strides = np.random.default_rng(0).integers(1, limit, len(tiles) + 1) | 1
+            self.strides = np.random.default_rng(0).integers(limit, size=len(tiles) + 1) | 1
         else:
             self.strides = np.cumprod([1, *self.cells[::-1]])[::-1].copy()  # a whole tiling's comes first
         self._plan = np.vstack([self.margins, self.tiles, self.cells - 1, self.strides[1:], self.offsets])

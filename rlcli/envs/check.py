@@ -2,6 +2,8 @@
 
 import inspect
 import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -20,7 +22,7 @@ def _broken(problem: str) -> InputError:
 
 
 class _Checked:
-    """Checks what the innermost environment returns, before a wrapper can trip over it."""
+    """An environment's `reset` and `step`, with what they return checked."""
 
     def __init__(self, env: gym.Env) -> None:
         self._reset, self._step = env.reset, env.step
@@ -61,6 +63,19 @@ class _Checked:
         return result
 
 
+@contextmanager
+def _checking(inner: Any) -> Iterator[None]:
+    """Check the innermost environment too, before a wrapper can trip over what it returns."""
+    own = {name: vars(inner)[name] for name in ("reset", "step") if name in vars(inner)}
+    checked = _Checked(inner)
+    inner.reset, inner.step = checked.reset, checked.step
+    try:
+        yield
+    finally:
+        del inner.reset, inner.step
+        vars(inner).update(own)
+
+
 def _check_observation(layout: Observations, observation: Any, source: str) -> None:
     try:
         layout.encode(observation)
@@ -90,24 +105,17 @@ def check(env: gym.Env) -> Spaces:
         "masked": False,
     }
     layout, actions = Observations(description["observation"]), Actions(description["action"])
-    rng, decode = np.random.default_rng(0), actions.decoder()
-    inner: Any = env.unwrapped
-    checked = _Checked(inner)
-    inner.reset, inner.step = checked.reset, checked.step
-    try:
-        with np.errstate(all="ignore"):
-            observation, info = env.reset(seed=0)
-            _check_observation(layout, observation, "reset")
-            for _ in range(_TRIAL_STEPS):
-                mask = None if actions.continuous else info.get("action_mask")
-                description["masked"] = description["masked"] or mask is not None
-                masks = np.ones((1, actions.count), bool) if mask is None else actions.encode_mask(mask)[None]
-                observation, _, terminated, truncated, info = env.step(
-                    decode(actions.random(masks, rng)[0].tolist())
-                )
-                _check_observation(layout, observation, "step")
-                if terminated or truncated:
-                    break
-    finally:
-        del inner.reset, inner.step
+    rng, decode, outer = np.random.default_rng(0), actions.decoder(), _Checked(env)
+    with _checking(env.unwrapped), np.errstate(all="ignore"):
+        observation, info = outer.reset(seed=0)
+        _check_observation(layout, observation, "reset")
+        for _ in range(_TRIAL_STEPS):
+            mask = None if actions.continuous else info.get("action_mask")
+            description["masked"] = description["masked"] or mask is not None
+            masks = np.ones((1, actions.count), bool) if mask is None else actions.encode_mask(mask)[None]
+            action = decode(actions.random(masks, rng)[0].tolist())
+            observation, _, terminated, truncated, info = outer.step(action)
+            _check_observation(layout, observation, "step")
+            if terminated or truncated:
+                break
     return Spaces(description)

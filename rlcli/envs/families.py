@@ -48,9 +48,10 @@ def is_atari_screen(spec: gym.envs.registration.EnvSpec, kwargs: dict[str, Any])
     return str(spec.entry_point).startswith("ale_py") and (spec.kwargs | kwargs).get("obs_type") != "ram"
 
 
-def preprocess_atari(env: gym.Env) -> gym.Env:
+def preprocess_atari(env: gym.Env, skips_frames: bool) -> gym.Env:
     """As in Machado et al. (2018): losing a life ends nothing, and rewards stay whole."""
-    return gym.wrappers.FrameStackObservation(gym.wrappers.AtariPreprocessing(env), 4)
+    screens = gym.wrappers.AtariPreprocessing(env, frame_skip=1 if skips_frames else 4)
+    return gym.wrappers.FrameStackObservation(screens, 4)
 
 
 def preprocess_minigrid(env: gym.Env) -> gym.Env:

@@ -3,7 +3,9 @@
 import copy
 import dataclasses
 import inspect
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -23,6 +25,10 @@ from rlcli.errors import InputError, suggest
 Factory = Callable[..., gym.Env]
 
 FROM_PYTHON = "<factory>"  # the id stored for an environment that came as a Python function
+_NEEDS_A_FACTORY = (
+    "Training and evaluation each need their own copy of the environment, so pass a function that makes a "
+    "new one at each call, as in env=lambda: MyEnv()."
+)
 _WORDS_FOR_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -43,35 +49,42 @@ def _registered(env_id: str) -> EnvSpec:
     return gym.registry[env_id]
 
 
+def _types_of(parameter: inspect.Parameter | None) -> set[str]:
+    """The names of the types that a parameter's annotation and default show."""
+    if parameter is None:
+        return set()
+    hint = "" if parameter.annotation is parameter.empty else inspect.formatannotation(parameter.annotation)
+    default = "" if parameter.default is parameter.empty else type(parameter.default).__name__
+    return set(re.findall(r"\w+", f"{hint} {default}")) - {"None", "NoneType", "Optional", "Union", "Any"}
+
+
+def _as_meant(value: Any, types: set[str], key: str) -> Any:
+    """`no` is false unless the parameter takes text, and `1e3` is whole if it takes an int."""
+    if isinstance(value, str):
+        word = value.lower()
+        if word in _WORDS_FOR_TRUTH and ("bool" in types or (not types and word not in ("on", "off"))):
+            return _WORDS_FOR_TRUTH[word]
+        if types == {"bool"}:
+            raise InputError(f"{key} is '{value}': should be true or false.")
+    return int(value) if "int" in types and isinstance(value, float) and value.is_integer() else value
+
+
 def _typed(kwargs: dict[str, Any], function: Any, key: str, skip: int = 0) -> dict[str, Any]:
-    """Check `kwargs` against a signature. Where a default shows the type, `no` is false and `1e3` whole."""
+    """`kwargs`, checked against a signature and read as its types call for."""
     try:
         parameters = list(inspect.signature(function).parameters.values())[skip:]
     except ValueError:  # a compiled class need not have a signature
-        return dict(kwargs)
+        parameters = [inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)]
     named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
-    typed = dict(kwargs)
-    for name, value in kwargs.items():
-        if name not in named:
-            if not takes_any:
-                raise InputError(
-                    f"{key}: unknown key '{name}'. {suggest(name, named) if named else 'It takes none.'}"
-                )
-            continue
-        kinds = {
-            type(named[name].default).__name__,
-            getattr(hint := named[name].annotation, "__name__", str(hint)),
-        }
-        if "bool" in kinds and isinstance(value, str):
-            if value.lower() not in _WORDS_FOR_TRUTH and kinds <= {"bool", "_empty", "type"}:
-                raise InputError(f"{key}.{name} is '{value}': should be true or false.")
-            typed[name] = _WORDS_FOR_TRUTH.get(value.lower(), value)
-        elif "int" in kinds and isinstance(value, float) and value.is_integer():
-            typed[name] = int(value)
+    unknown = [name for name in kwargs if name not in named]
+    if unknown and not any(p.kind == p.VAR_KEYWORD for p in parameters):
+        advice = suggest(unknown[0], named) if named else "It takes none."
+        raise InputError(f"{key}: unknown key '{unknown[0]}'. {advice}")
     if missing := [name for name, p in named.items() if p.default is p.empty and name not in kwargs]:
         raise InputError(f"{key} needs {', '.join(missing)}.")
-    return typed
+    return {
+        name: _as_meant(value, _types_of(named.get(name)), f"{key}.{name}") for name, value in kwargs.items()
+    }
 
 
 def _wrapper_class(name: str) -> Any:
@@ -93,6 +106,9 @@ class Recipe:
             references.split(settings.id) if references.is_reference(settings.id) else ("", settings.id)
         )
         self.factory, self.is_users = factory, bool(source or factory)
+        self._last_made: gym.Env | None = None
+        if factory is not None and not callable(factory):
+            raise InputError(_NEEDS_A_FACTORY)
         if factory:
             self.spec = EnvSpec("Factory", lambda **kwargs: factory(**kwargs))
         elif name == FROM_PYTHON:
@@ -120,9 +136,19 @@ class Recipe:
         limit = settings.max_episode_steps or own_limit
         self.settings = settings.model_copy(update={"id": env_id, "max_episode_steps": limit})
         entry = self.spec.entry_point
-        self._creator: Any = factory or (load_env_creator(entry) if isinstance(entry, str) else entry)
+        with self._explaining_missing_packages():
+            self._creator: Any = factory or (load_env_creator(entry) if isinstance(entry, str) else entry)
         defaults = self.spec.kwargs | ({"frameskip": 1} if self._atari else {})
         self._kwargs = _typed(defaults | settings.kwargs, self._creator, "env.kwargs")
+
+    @contextmanager
+    def _explaining_missing_packages(self) -> Iterator[None]:
+        try:
+            yield
+        except (ImportError, gym.error.DependencyNotInstalled) as error:
+            if self.is_users:
+                raise
+            raise InputError(f"{self.spec.id} cannot be made here: {error}") from None
 
     def make(self, render_mode: str | None = None) -> gym.Env:
         """One copy. It is built without Gymnasium's checking wrappers, which would slow every step."""
@@ -134,9 +160,10 @@ class Recipe:
                 "To be drawn, the environment must take render_mode",
             )
         try:
-            env = self._creator(**copy.deepcopy(kwargs))
+            with self._explaining_missing_packages():
+                env = self._creator(**copy.deepcopy(kwargs))
         except Exception as error:
-            if self.is_users or not self.settings.kwargs:
+            if self.is_users or isinstance(error, InputError) or not self.settings.kwargs:
                 raise
             raise InputError(
                 f"{self.settings.id} refused env.kwargs {self.settings.kwargs}: {error!r}"
@@ -146,12 +173,15 @@ class Recipe:
                 f"{self.settings.id} is a {type(env).__name__}, not a gymnasium.Env. Subclass gymnasium.Env; "
                 "one from the old `gym` package needs porting."
             )
+        if env.unwrapped is self._last_made:
+            raise InputError(_NEEDS_A_FACTORY)
+        self._last_made = env.unwrapped
         if env.unwrapped.spec is None and self.spec.id in gym.registry:
             env.unwrapped.spec = dataclasses.replace(self.spec, kwargs=kwargs, max_episode_steps=None)
         for extra in self.spec.additional_wrappers:
             env = load_env_creator(extra.entry_point)(env=env, **extra.kwargs or {})
         if self._atari:
-            env = families.preprocess_atari(env)
+            env = families.preprocess_atari(env, skips_frames=kwargs["frameskip"] != 1)
         elif families.family_of(self.spec.id) == "minigrid" and not self.settings.wrappers:
             env = families.preprocess_minigrid(env)
         if self.settings.max_episode_steps:

@@ -1,5 +1,6 @@
 """A copy of an environment in a process of its own, for environments whose steps are slow."""
 
+import numbers
 import signal
 import traceback
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 import psutil
 from loky.backend import get_context
 from loky.backend.reduction import dumps, loads
@@ -18,6 +20,12 @@ class EnvironmentFailure(Exception):
     """An exception in another process, with its traceback as the message."""
 
 
+def _numbers_in(info: dict[str, Any]) -> dict[str, Any]:
+    """The part of `info` that training can read. The rest may be impossible to send."""
+    plain = numbers.Real | np.bool_ | np.ndarray
+    return {key: value for key, value in info.items() if key == "action_mask" or isinstance(value, plain)}
+
+
 def _serve(pipe: Any, make: bytes) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):  # the trainer saves first, and then closes the pipe
         signal.signal(stop, signal.SIG_IGN)
@@ -26,11 +34,13 @@ def _serve(pipe: Any, make: bytes) -> None:
         while True:
             method, arguments, keywords = pipe.recv()
             try:
-                env = env or loads(make)()
-                pipe.send((getattr(env, method)(*arguments, **keywords), None))
+                if env is None:
+                    env = loads(make)()
+                result = getattr(env, method)(*arguments, **keywords) if method else None
+                pipe.send((result and (*result[:-1], _numbers_in(result[-1])), None))
             except Exception:
                 pipe.send((None, traceback.format_exc()))
-    if env:
+    if env is not None:
         env.close()
 
 
@@ -41,7 +51,7 @@ class RemoteEnv:
         self._process = context.Process(target=_serve, args=(theirs, dumps(make)), daemon=True)
         self._process.start()
         theirs.close()
-        self.begin("has_wrapper_attr", "spec")  # so that all the copies start up at once
+        self.begin("")  # only makes the environment, so that all the copies start up at once
         self._starting = True
 
     def begin(self, method: str, *arguments: Any, **keywords: Any) -> None:
