@@ -40,7 +40,14 @@ def agent_class(name: str) -> "type[Agent]":
     reference = name if references.is_reference(name) else BUILT_IN.get(_spelling(name))
     if (reference := reference or available().get(_spelling(name))) is None:
         raise InputError(f"unknown agent '{name}'. {suggest(_spelling(name), available())}")
-    found = references.load(reference)
+    try:
+        found = references.load(reference)
+    except InputError as error:
+        if reference == name:
+            raise
+        raise InputError(
+            f"A package registers '{name}' as {reference}. {error} Reinstall it, or correct its entry point."
+        ) from None
     if not (isinstance(found, type) and issubclass(found, Agent)):
         raise InputError(f"{name} must be a subclass of rlcli.Agent.")
     if inspect.isabstract(found):

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlcli.errors import DamagedFile
 from rlcli.state import State, Stateful, fill
 
 
@@ -53,7 +54,7 @@ def state_to_state_dict(value: Any) -> Any:
 
 
 class TorchPart(Stateful):
-    """Makes a torch module or optimiser a part of an agent's state: `self.saved_model = TorchPart(model)`."""
+    """Makes a torch module or optimiser a part of an agent's state: `self.saved = TorchPart(model)`."""
 
     def __init__(self, owner: Any) -> None:
         self.owner = owner
@@ -62,7 +63,10 @@ class TorchPart(Stateful):
         return dict(state_dict_to_state(self.owner.state_dict()))
 
     def restore(self, state: State) -> None:
-        self.owner.load_state_dict(state_to_state_dict(state))
+        try:
+            self.owner.load_state_dict(state_to_state_dict(state))
+        except RuntimeError as error:  # the module's code has changed
+            raise DamagedFile(" ".join(str(error).split()).rstrip(".")) from None
 
 
 class TorchGenerators(Stateful):

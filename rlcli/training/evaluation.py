@@ -10,7 +10,6 @@ from typing import Any
 import gymnasium as gym
 
 from rlcli.agents.registry import schema_for
-from rlcli.analysis.statistics import t_interval
 from rlcli.config.sources import Draft, Overrides
 from rlcli.config.validation import validate
 from rlcli.envs.check import check
@@ -92,6 +91,8 @@ def evaluate(
 
     `preview` may play them first, in a copy of the environment that it makes.
     """
+    from rlcli.analysis.statistics import t_interval  # SciPy is slow to import
+
     if episodes < 1 or seed < 0:
         raise InputError("episodes must be at least 1, and seed at least 0.")
     policy = load(path, best=best, trust=trust, engine=engine, device=device)

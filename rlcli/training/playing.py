@@ -83,5 +83,6 @@ def require_same_spaces(trained: Spaces, found: Spaces, what: str) -> None:
     for role in ("observation", "action"):
         if (before := trained.description[role]) != (now := found.description[role]):
             raise InputError(
-                f"The environment's {role} space is {summary(now)}, but {what} was trained on {summary(before)}."
+                f"The environment's {role} space is {summary(now)}, "
+                f"but {what} was trained on {summary(before)}."
             )

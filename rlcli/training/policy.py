@@ -11,46 +11,20 @@ import numpy as np
 
 from rlcli.agents import registry
 from rlcli.agents.base import Agent, Context
-from rlcli.config.references import require_signature
 from rlcli.config.schema import Config
 from rlcli.config.sources import Draft
 from rlcli.config.validation import validate
 from rlcli.errors import DamagedFile, InputError
-from rlcli.spaces import Actions, Spaces
+from rlcli.spaces import Spaces
 from rlcli.state import State
 from rlcli.store import checkpoints
 from rlcli.store import trust as trusting
 from rlcli.store.checkpoints import Checkpoint
 from rlcli.store.shelf import find_policy
 from rlcli.training.engines import Backend, choose_backend
+from rlcli.training.plugins import checked_agent
 
 PathLike = str | os.PathLike[str]
-
-
-def _with_checked_actions(
-    method: Callable[..., Any], actions: Actions, name: str
-) -> Callable[..., np.ndarray]:
-    """A plug-in may return any array of the right size. The kernels downstream check nothing."""
-
-    def checked(observations: np.ndarray, *rest: Any) -> np.ndarray:
-        result = method(observations, *rest)
-        try:
-            rows = np.array(np.asarray(result), np.float32).reshape(len(observations), actions.width)
-            valid = (
-                np.isfinite(rows)
-                if actions.continuous
-                else (rows >= 0) & (rows < actions.choices) & (rows % 1 == 0)
-            )
-        except (TypeError, ValueError):
-            valid = np.array(False)
-        if not valid.all():
-            each = "finite numbers" if actions.continuous else f"indices below {actions.choices.tolist()}"
-            raise InputError(
-                f"{name} returned {result!r}. It must be ({len(observations)}, {actions.width}) {each}."
-            )
-        return rows
-
-    return checked
 
 
 def build_agent(
@@ -69,26 +43,7 @@ def build_agent(
     agent_class = registry.agent_class(name)
     if name in registry.BUILT_IN:
         return agent_class(config.agent, context)
-    interface = (
-        "An agent has __init__(self, settings, context), act(self, observations, masks), observe(self, step) "
-        "and choose(self, observations, masks, rng)."
-    )
-    require_signature(agent_class, (config.agent, context), name, interface)
-    agent = agent_class(config.agent, context)
-    for method, arguments in (("act", 2), ("observe", 1), ("choose", 3)):
-        require_signature(getattr(agent, method), (None,) * arguments, f"{name}.{method}", interface)
-    try:
-        agent.state() if training else agent.policy_state()
-    except AttributeError as error:
-        raise InputError(
-            f"{name} cannot be saved: {error}. Call super().__init__(settings, context), and list only "
-            "existing attributes in policy_parts and learning_parts."
-        ) from None
-    for method in ("act", "choose"):
-        setattr(
-            agent, method, _with_checked_actions(getattr(agent, method), spaces.actions, f"{name}.{method}")
-        )
-    return agent
+    return checked_agent(agent_class, config.agent, context)
 
 
 @contextmanager
@@ -167,7 +122,8 @@ class Policy:
         return np.array(self.agent.probabilities(*self._encoded(observation, mask))[0], float)
 
     def __repr__(self) -> str:
-        return f"<rlcli.Policy: {self.config.agent.name} after {self.steps:,} steps, from {self.checkpoint.path}>"
+        name = self.config.agent.name
+        return f"<rlcli.Policy: {name} after {self.steps:,} steps, from {self.checkpoint.path}>"
 
 
 def load(

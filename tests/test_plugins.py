@@ -1,0 +1,129 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+import rlcli
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+BASE = {"env": "CartPole-v1", "steps": 200, "threads": 1, "eval": {"episodes": 1}}
+
+HEAD = """
+import numpy as np, rlcli, torch
+class Works(rlcli.Agent):
+    def act(self, observations, masks): return np.zeros(len(observations))
+    def observe(self, step): pass
+    def choose(self, observations, masks, rng): return np.zeros(len(observations))
+class Net(torch.nn.Module):
+    def __init__(self, settings, inputs, images, outputs):
+        super().__init__()
+        self.layer = torch.nn.Linear(inputs, outputs)
+    def forward(self, x): return self.layer(x)
+"""
+WITH_MODULE = "def __init__(self, s, c): super().__init__(s, c); self.net = torch.nn.Linear(1, 1)"
+ROLES = {
+    "agent": "mine.py:Mine",
+    "network": {"name": "ppo", "network": "mine.py:Mine"},
+    "features": {"name": "linear-vfa", "features": "mine.py:Mine"},
+}
+
+
+@pytest.mark.parametrize(
+    ("role", "code", "cause"),
+    [
+        ("agent", "class Mina: pass", "no class 'Mine'.*'Mina'"),
+        ("agent", "class Mine: pass", "subclass of rlcli.Agent"),
+        ("agent", "class Mine(rlcli.Agent): pass", "must define act, choose, observe"),
+        ("agent", "class Mine(Works): Settings = dict", "subclass of rlcli.AgentSettings"),
+        ("agent", "class Mine(Works):\n def __init__(self): pass", r"__init__\(self, settings, context\)"),
+        ("agent", "class Mine(Works):\n def __init__(self, s, c): pass", r"Call super\(\).__init__"),
+        ("agent", "class Mine(Works):\n def act(self, x): pass", r"act\(self, observations, masks\)"),
+        ("agent", "class Mine(Works):\n def choose(self, *_): return [2]", r"indices below \[2\]"),
+        ("agent", "class Mine(Works): policy_parts = ('typo',)", "typo.*existing attributes"),
+        ("agent", f"class Mine(Works):\n {WITH_MODULE}", r"none of its weights.*TorchPart\(self.net\)"),
+        ("agent", f"class Mine(Works):\n policy_parts = ('net',)\n {WITH_MODULE}", "a Linear.*TorchPart"),
+        ("network", "class Mine: pass", "not a torch.nn.Module"),
+        ("network", "class Mine(Net):\n def __init__(self, n): pass", "settings, inputs, images, outputs"),
+        ("network", "class Mine(Net):\n def forward(self, x): return x", r"shape \(2, 4\).*return \(2, 2\)"),
+        ("features", "class Mine: pass", r"__init__\(self, settings, low, high\)"),
+        ("features", "def Mine(settings, low, high): return lambda points: points[0]", r"\(2, features\)"),
+    ],
+)
+def test_a_broken_plug_in_gets_its_cause_and_fix_before_training(role, code, cause):
+    Path("mine.py").write_text(HEAD + code)
+    with pytest.raises(rlcli.InputError, match=cause):
+        rlcli.train(BASE | {"agent": ROLES[role]}, out="run")
+    assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(
+    ("example", "override", "cause"),
+    [
+        ("cross_entropy", "agent.elitte=3", "Did you mean 'elite'"),
+        ("cross_entropy", "agent.lr=-1", "agent.lr is -1"),
+        ("residual", "agent.network.kwargs.widht=3", "Did you mean 'width'"),
+        ("random_features", "agent.features.kwargs.count=0", "count is 0"),
+    ],
+)
+def test_a_plug_ins_own_settings_are_validated(example, override, cause):
+    with pytest.raises(rlcli.InputError, match=cause):
+        rlcli.train(EXAMPLES / f"{example}.yaml", [override])
+
+
+def test_a_module_that_changed_since_training_is_named():
+    source = (EXAMPLES / "cross_entropy.py").read_text()
+    Path("mine.py").write_text(source)
+    run = rlcli.train(BASE | {"agent": "mine.py:CrossEntropy"})
+    Path("mine.py").write_text(source.replace("64", "32"))
+    with pytest.raises(rlcli.InputError, match=r"size mismatch for 0\.weight"):
+        rlcli.load(run, trust=True)
+
+
+def test_an_installed_agent_goes_by_name_and_needs_no_trust(monkeypatch):
+    Path("site/my_agents-1.0.dist-info").mkdir(parents=True)
+    Path("site/my_agents-1.0.dist-info/METADATA").write_text("Name: my-agents\nVersion: 1.0\n")
+    Path("site/my_agents-1.0.dist-info/entry_points.txt").write_text(
+        "[rlcli.agents]\nalways_left = my_agents:Works\ngone = uninstalled:Agent\ndqn = my_agents:Works\n"
+    )
+    Path("site/my_agents.py").write_text(HEAD)
+    monkeypatch.syspath_prepend(Path("site").absolute())
+    run = rlcli.train(BASE | {"agent": "always-left"})
+    assert max(rlcli.evaluate(run, episodes=5).returns) < 13
+    assert type(rlcli.load(rlcli.train(BASE | {"agent": "dqn"})).agent).__name__ == "DQN"
+    for name, cause in [("always-lef", "Did you mean 'always-left'"), ("gone", "correct its entry point")]:
+        with pytest.raises(rlcli.InputError, match=cause):
+            rlcli.train(BASE | {"agent": name})
+
+
+def test_a_factory_and_a_callback_work_off_the_main_thread():
+    def factory(limit):
+        return gym.make("CartPole-v1", max_episode_steps=limit)
+
+    def record(row):
+        rows.append(row)
+        return row["step"] == 200
+
+    rows, config = [], BASE | {"env": {"kwargs": {"limit": 4}}, "agent": "linear-vfa", "steps": 400}
+    with ThreadPoolExecutor() as thread:
+        part = thread.submit(rlcli.train, config, env=factory, callback=record).result()
+    assert (part.status, part.steps, rows[-1]["rollout/ep_len_mean"]) == ("interrupted", 200, 4)
+    with pytest.raises(rlcli.InputError, match="env=factory"):
+        rlcli.resume(part)
+    whole = rlcli.train(config, env=factory)
+    assert rlcli.resume(part, env=factory).checkpoint.read_bytes() == whole.checkpoint.read_bytes()
+
+
+def test_classes_defined_in_a_notebook_have_no_file_and_train_inside_an_event_loop():
+    cell = f"""{HEAD}
+import asyncio, gymnasium as gym
+async def cell():
+    config = dict(agent="__main__:Works", steps=50, eval=dict(episodes=1))
+    run = rlcli.train(config, env=lambda: gym.make("CartPole-v1"))
+    print(run.status, rlcli.load(run, trust=True).act([0, 0, 0, 0]))
+asyncio.run(cell())
+"""
+    done = subprocess.run([sys.executable, "-"], input=cell, capture_output=True, text=True, timeout=300)
+    assert done.stdout.split() == ["finished", "0"], done.stderr
