@@ -55,7 +55,7 @@ class Experiment:
         return x
 
     def transitions(self, i=0):
-        """x(S, A), the reward, the discount, x(S', a) for every a, A', the next mask, and whether it ended."""
+        """x(S, A), reward, discount, x(S', a) for every a, A', the next mask, and whether it ended."""
         for step, chosen in zip(self.steps, self.next_actions, strict=True):
             yield (
                 self.x(step.observations[i])[int(step.actions[i, 0])], step.rewards[i],

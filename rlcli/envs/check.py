@@ -46,7 +46,8 @@ class _Checked:
                 f"{len(result)} values" if isinstance(result, tuple | list) else f"a {type(result).__name__}"
             )
             raise _broken(
-                f"step returned {found}. It must return five: (observation, reward, terminated, truncated, info). "
+                f"step returned {found}. It must return five: "
+                "(observation, reward, terminated, truncated, info). "
                 "The old `done` is now `terminated` (the task ended) or `truncated` (time ran out)"
             )
         _, reward, terminated, truncated, info = result
@@ -85,7 +86,8 @@ def _check_observation(layout: Observations, observation: Any, source: str) -> N
             if len(outside := np.flatnonzero((values + slack < leaf.low) | (values - slack > leaf.high))):
                 at = outside[0]
                 raise OutsideSpace(
-                    f"{leaf.name}[{at}] is {values[at]:g}, but its bounds are {leaf.low[at]:g} to {leaf.high[at]:g}"
+                    f"{leaf.name}[{at}] is {values[at]:g}, "
+                    f"but its bounds are {leaf.low[at]:g} to {leaf.high[at]:g}"
                 )
     except OutsideSpace as error:
         raise _broken(

@@ -93,7 +93,8 @@ def _wrapper_class(name: str) -> Any:
     short = name.removeprefix("gymnasium.wrappers.")
     if short not in gym.wrappers.__all__ or short == "vector":
         raise InputError(
-            f"unknown wrapper '{name}'. {suggest(short, gym.wrappers.__all__)} Your own goes as file.py:Class."
+            f"unknown wrapper '{name}'. {suggest(short, gym.wrappers.__all__)} "
+            "Your own goes as file.py:Class."
         )
     return getattr(gym.wrappers, short)
 
