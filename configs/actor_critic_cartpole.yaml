@@ -1,3 +1,7 @@
-env: CartPole-v1
-agent: actor-critic
-steps: 150000
+env: {id: CartPole-v1, num_envs: 8}
+agent:
+  name: actor-critic
+  lr: {start: 2e-3, end: 2e-5}
+  rollout_steps: 16
+  gae_lambda: 0.95
+steps: 100000

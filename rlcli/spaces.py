@@ -17,6 +17,8 @@ from rlcli.errors import InputError
 
 Description = dict[str, Any]
 
+UNBOUNDED = 1e30  # environments often declare float32's largest value in place of infinity
+
 _SECTIONS = ("real", "category", "byte", "image")
 _MIN_IMAGE_SIDE = 5
 
@@ -211,8 +213,9 @@ class Actions:
         )
         self.count = int(self.choices.sum())
         self.mask_width = self.count if masked else 0
-        bounded = np.isfinite(self.low) & np.isfinite(self.high)
-        low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
+        has_low, has_high = abs(self.low) < UNBOUNDED, abs(self.high) < UNBOUNDED
+        low = np.where(has_low, self.low, np.where(has_high, np.minimum(self.high - 2, -1), -1))
+        high = np.where(has_high, self.high, np.maximum(low + 2, 1))
         self.centre, self.radius = (high + low) / 2, (high - low) / 2
 
     def decoder(self) -> Callable[[list[float]], Any]:

@@ -95,7 +95,8 @@ class DQN(NeuralAgent):
             self.target = self.network("q", actions + settings.dueling)
         self._fresh = max(settings.train_every, copies)
         memory = PrioritizedReplay if settings.prioritized and settings.replay else Replay
-        capacity = settings.buffer_size if settings.replay else 2 * self._fresh + copies * settings.n_step
+        slots = context.spaces.observations.stacked_frames + 1  # the most that one transition takes
+        capacity = settings.buffer_size if settings.replay else slots * (self._fresh + copies * settings.n_step)
         self.replay = memory(
             context.spaces, copies, capacity, settings.n_step, settings.gamma, context.generator("replay")
         )
