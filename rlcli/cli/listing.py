@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import rlcli
-from rlcli.cli.output import Json, console, job, notice, print_json
+from rlcli.cli.output import Json, console, job, notice, plain, print_json
 
 if TYPE_CHECKING:
     from rlcli.experiments.listing import Entry
@@ -24,17 +24,40 @@ def list_things(
     as_json: Json = False,
 ) -> None:
     """Show the runs with their status, the presets or the agents."""
-    if what in ("presets", "agents"):
-        with job():
-            rows = rlcli.list_presets() if what == "presets" else rlcli.list_agents()
-        columns = ["name", "agent", "env", "steps"] if what == "presets" else ["name", "summary"]
-        if as_json:
-            print_json({what: rows})
-        else:
-            _show(columns, [[_cell(row[column]) for column in columns] for row in rows])
-        return
+    show = {"presets": _list_presets, "agents": _list_agents}.get(what)
+    if show:
+        show(as_json)
+    else:
+        _list_runs(None if what == "runs" else what, as_json)
+
+
+def _list_presets(as_json: bool) -> None:
     with job():
-        entries = rlcli.list_runs(None if what == "runs" else what)
+        presets = rlcli.list_presets()
+    if as_json:
+        print_json({"presets": presets})
+    else:
+        columns = ["name", "agent", "env", "steps"]
+        _show(columns, [[_cell(preset[column]) for column in columns] for preset in presets])
+
+
+def _list_agents(as_json: bool) -> None:
+    from rich.table import Table
+
+    with job():
+        agents = rlcli.list_agents()
+    if as_json:
+        print_json({"agents": agents})
+        return
+    table = Table("name", "summary", box=None, header_style="dim", pad_edge=False)
+    for agent in agents:
+        table.add_row(plain(agent["name"]), plain(agent["summary"]))
+    console().print(table)
+
+
+def _list_runs(folder: str | None, as_json: bool) -> None:
+    with job():
+        entries = rlcli.list_runs(folder)
     if as_json:
         print_json({"runs": list(map(asdict, entries))})
     elif entries:

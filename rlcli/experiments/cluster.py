@@ -91,6 +91,9 @@ class RayPool:
             job = self._tasks.pop(task)
             self._started.discard(job.folder)
             events.append(Event(job.folder, "ended", self._bring_home(job, task)))
+        for task, job in self._tasks.items():
+            if self._stopping and job.folder not in self._started:  # it may be queued behind others' work
+                self._ray.cancel(task)
         return events
 
     def _collect(self) -> Iterator[Event]:
@@ -120,9 +123,6 @@ class RayPool:
 
     def stop(self) -> None:
         self._stopping = True
-        for task, job in self._tasks.items():
-            if job.folder not in self._started:  # it may be queued behind other people's work
-                self._ray.cancel(task)
 
     def close(self) -> None:
         if self._connected_here:
@@ -162,8 +162,9 @@ class _Post:
         import ray
 
         batch, self._events = pickle.dumps(self._events), []
-        with suppress(ray.exceptions.RayError):
-            self.told_to_stop = ray.get(self._mailbox.post.remote(batch), timeout=5)
+        with suppress(ray.exceptions.RayError, TimeoutError):
+            # Not `ray.get`, which would lend this task's cores to another.
+            self.told_to_stop = self._mailbox.post.remote(batch).future().result(timeout=5)
         self._sent_at = time.monotonic()
 
 

@@ -120,7 +120,8 @@ class Crew:
                     folder.write_record(record)
         if outcome.traceback and self._is_new(outcome.traceback.rstrip().rpartition("\n")[0]):
             self.watcher.run_crashed(path, outcome.traceback)
-        self.watcher.run_ended(Result.read(folder))
+        if not outcome.refusal:
+            self.watcher.run_ended(Result.read(folder))
 
     def conclude(self, result: Any, attempted: int) -> None:
         """Raise if a signal stopped the work or any run failed."""

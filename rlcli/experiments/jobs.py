@@ -1,7 +1,7 @@
 """One run of an experiment as a worker does it, and what the worker tells the process in charge."""
 
+import _thread
 import io
-import signal
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stderr, redirect_stdout
@@ -123,7 +123,8 @@ class Relay(Watcher):
     def _heed(self) -> None:
         if not self._stopping and self._told_to_stop():
             self._stopping = True
-            signal.raise_signal(signal.SIGINT)  # the run's own handler saves it at the next step
+            # The run's own handler saves it at the next step. A real signal is blocked in Ray's workers.
+            _thread.interrupt_main()
 
 
 class _Printed(io.TextIOBase):
