@@ -19,9 +19,9 @@ from typing import Any
 
 from tables import markdown
 
-import rlcli
 from rlcli.store import checkpoints
 from rlcli.store.folder import RunFolder
+from rlcli.training.lifecycle import resume_run, train_run
 
 NETWORK = {"network": {"hidden": [16]}}
 DQN = NETWORK | {"name": "dqn", "learning_starts": 100, "buffer_size": 2000, "train_every": 4}
@@ -64,7 +64,7 @@ def carry_on(config: dict[str, Any], run: Path, fatal_operation: int | None) -> 
             os.kill(os.getpid(), signal.SIGKILL)
 
     sys.addaudithook(die_on_cue)
-    rlcli.resume(run) if run.exists() else rlcli.train(config, out=run)
+    resume_run(run) if run.exists() else train_run(config, out=run)
 
 
 def attempt(config: dict[str, Any], run: Path, operation: int | None, delay: float | None) -> int | None:
@@ -80,7 +80,7 @@ def attempt(config: dict[str, Any], run: Path, operation: int | None, delay: flo
 
 
 def soak(config: dict[str, Any], kills: int, scratch: Path, rng: random.Random) -> Counter[str]:
-    unbroken = rlcli.train(config, out=scratch / "unbroken")
+    unbroken = train_run(config, out=scratch / "unbroken")
     tally: Counter[str] = Counter()
     while tally["kills"] < kills:
         tally["runs"] += 1

@@ -12,8 +12,8 @@ from typing import Any
 
 from tables import markdown
 
-import rlcli
 from rlcli.config.sources import draft_from
+from rlcli.training.lifecycle import train_run
 from rlcli.training.loop import Loop
 from rlcli.training.run import Run
 
@@ -42,7 +42,7 @@ def checkpoint_costs(env: str, transitions: int) -> list[list[str]]:
 
     Loop._save = timed_save  # type: ignore[method-assign, assignment]
     with tempfile.TemporaryDirectory() as scratch:
-        result = rlcli.train(config, out=scratch)
+        result = train_run(config, out=scratch)
         policy = size_of(result.run / "checkpoints") / len(list(result.run.glob("checkpoints/*")))
     with Run(draft_from(config)) as run:
         replay = run.agent.replay  # type: ignore[attr-defined]
@@ -60,7 +60,7 @@ def checkpoint_costs(env: str, transitions: int) -> list[list[str]]:
 
 def peak_memory(config: dict[str, Any]) -> int:
     with tempfile.TemporaryDirectory() as scratch:
-        rlcli.train(config, out=scratch)
+        train_run(config, out=scratch)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 

@@ -89,7 +89,7 @@ def test_a_whole_file_with_wrong_contents_is_refused_or_acts_the_same(unbroken, 
     stored = checkpoints.load(unbroken.checkpoint)
     in_header = not isinstance(wrong, np.ndarray) and random.random() < 0.6
     holder, key = random.choice(list(places(stored.header if in_header else stored.state)))
-    assume(wrong is not None or key not in ("low", "high"))  # that is how an infinite bound is written
+    assume(key not in ("low", "high"))  # the bounds of a space are taken as given
     holder[key] = wrong
     if wrong is ...:
         del holder[key]

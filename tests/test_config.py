@@ -108,6 +108,10 @@ MISTAKES = [
     (BASE + "  network: {hidden: [true]}", "true and false make no sense here"),
     (BASE + "  network: {hidden: [1e7, 1e7]}\ndevice: cpu", "weights needs 2,000,00"),
     (BASE + "  buffer_size: 1e14", "A replay memory of 100,000,000,000,000 transitions needs"),
+    (BASE + "  network: [64, 64]", "give the layers' widths as {hidden: [64, 64]}"),
+    (BASE + "  lr:", "line 4: agent.lr is empty: should be a number"),
+    (BASE + "  lr:\xa00.1\n  gamma: 0.9", "no-break spaces"),
+    ("```yaml\n" + BASE, "Remove the ``` lines"),
     (BASE + "gamma: 0.9", "line 4: unknown key 'gamma'. Did you mean 'agent.gamma'?"),
     (BASE + "agent.gamma: 0.9", "dots are for overrides"),
     (BASE + "steps: 50,000", "line 4: steps is '50,000': should be a whole number"),
@@ -162,6 +166,13 @@ def test_a_mistake_on_the_command_line(source, override, message):
     written(BASE)
     with pytest.raises(rlcli.InputError, match=re.escape(message)):
         resolved(source, override)
+
+
+def test_an_exception_in_the_users_network_file_keeps_its_traceback():
+    Path("net.py").write_text("raise ValueError('my own bug')")
+    with pytest.raises(ImportError) as failure:
+        resolved(written(BASE + "  network: net.py:Net"))
+    assert str(failure.value.__cause__) == "my own bug"
 
 
 def test_several_mistakes_are_reported_together():

@@ -61,7 +61,7 @@ def test_a_kill_before_the_first_checkpoint_loses_nothing(cli):
 
 @pytest.mark.parametrize("limit", [100, 2000, 4500, 7000])
 def test_a_full_disk_leaves_the_last_checkpoint_whole(limit):
-    """The limits stop run.json, the metrics, a policy and a resume state in turn."""
+    """Each limit on a file's size stops the run at another write."""
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def fill_disk(row):

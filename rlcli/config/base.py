@@ -18,7 +18,7 @@ from pydantic import (
 
 from rlcli.config import references
 from rlcli.config.reader import MAX_DEPTH
-from rlcli.errors import suggest
+from rlcli.errors import InputError, suggest
 
 MAX_COUNT = 10**15
 
@@ -160,7 +160,12 @@ class Pluggable(Settings):
     @classmethod
     def _known(cls, name: str) -> str:
         if references.is_reference(name):
-            references.load(name)
+            try:
+                references.load(name)
+            except InputError:
+                raise
+            except (ValueError, AssertionError) as error:  # pydantic would drop the user's traceback
+                raise ImportError(f"{name} failed to import") from error
             return name
         if (spelt := name.lower().replace("_", "-")) not in cls.built_in:
             raise ValueError(f"unknown name. {suggest(name, cls.built_in)} Your own goes as file.py:Class")

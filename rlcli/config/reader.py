@@ -27,6 +27,7 @@ _SCALARS = {
 _TAG = "tag:yaml.org,2002:"
 _FIXES = {
     "'\\t'": "Use spaces, not tabs",
+    "'`'": "Remove the ``` lines that came with pasting",
     "mapping values are not allowed": "Check the indentation, and the colon of the line above",
     "expected <block end>": "Keys of one mapping must be indented alike",
     "could not find expected ':'": "Write each key as 'key: value', with a space after the colon",
@@ -98,6 +99,8 @@ def parse(text: str | bytes, source: str) -> tuple[Any, dict[Key, int]]:
         where = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, (error.context, error.problem)))
         advice = next((f". {fix}" for symptom, fix in _FIXES.items() if symptom in problem), "")
+        if "\xa0" in (text if isinstance(text, str) else text.decode(errors="replace")):
+            advice = ". It holds no-break spaces, as pasted text can: retype them"
         raise InputError(f"{source}{where}: {problem}{advice}.") from None
     except yaml.reader.ReaderError as error:
         raise InputError(

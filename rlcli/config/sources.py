@@ -52,12 +52,12 @@ class Draft:
     def _set(self, dotted: str, value: Any) -> None:
         *parents, last = key = tuple(dotted.split("."))
         mapping = self.values
-        for name in parents:
+        for depth, name in enumerate(parents, start=1):
             inner = mapping.get(name)
             if isinstance(inner, list):
                 raise InputError(f"Override {dotted}: '{name}' is a list. Give it whole, as {name}=[...].")
             if inner is None:
-                inner = {}
+                inner, self.places[key[:depth]] = {}, "override"
             elif not isinstance(inner, dict):  # a bare name, or a constant in place of a schedule
                 inner = {_BARE_KEYS[name]: inner} if name in _BARE_KEYS else {"start": inner, "end": inner}
             mapping[name] = mapping = dict(inner)  # a copy, since a YAML alias may share it
@@ -79,7 +79,9 @@ class Draft:
             if isinstance(path := self.values.get("python_path"), str):
                 self.values["python_path"] = str(references.absolute(path, [self.folder]))
             policy = agent.get("policy") if isinstance(agent, dict) else None
-            if isinstance(policy, str | os.PathLike) and str(policy).lower() not in ("random", "none"):
+            if isinstance(policy, str) and policy.lower() in ("random", "none"):
+                self.values["agent"]["policy"] = policy.lower()
+            elif isinstance(policy, str | os.PathLike):
                 self.values["agent"]["policy"] = str(references.absolute(policy, folders))
         except InputError as error:
             raise InputError(f"{self.origin}: {error}") from None

@@ -29,6 +29,12 @@ _PLAINER = {  # by pydantic's type of error
     "list_type": "should be a list in square brackets, with commas between its items",
     "string_type": "should be text",
 }
+_EXAMPLES: dict[Key, str] = {
+    ("env",): "env: CartPole-v1",
+    ("env", "id"): "id: CartPole-v1",
+    ("agent",): "agent: dqn",
+    ("agent", "name"): "name: dqn",
+}
 _OTHER_LIBRARIES_KEYS = {
     "learning_rate": "lr",
     "alpha": "lr",
@@ -123,12 +129,12 @@ def _advice_for_unknown(key: Key, known: list[Key]) -> str:
 
 
 def _explain(detail: ErrorDetails, schema: type[Config], draft: Draft) -> tuple[Key, str]:
-    key, known = tuple(detail["loc"]), list(_keys(schema))
+    key, value, known = tuple(detail["loc"]), detail["input"], list(_keys(schema))
     if detail["type"] == "extra_forbidden":
         return key, f"{draft.place(key)}: unknown key '{_dotted(key)}'. {_advice_for_unknown(key, known)}"
     if detail["type"] == "missing":
-        example = {"env": ", as in 'env: CartPole-v1'", "agent": ", as in 'agent: dqn'"}.get(str(key[0]), "")
-        return key, f"{draft.place(key)}: '{_dotted(key)}' is required{example if len(key) == 1 else ''}."
+        example = f", as in '{_EXAMPLES[key]}'" if key in _EXAMPLES else ""
+        return key, f"{draft.place(key)}: '{_dotted(key)}' is required{example}."
     if key[:-1] in known and "kwargs" not in key and key not in known and isinstance(key[-1], str):
         key = key[:-1]  # the name of one branch of a union
     if key[-1:] in (("start",), ("end",)) and key not in draft.places and key[:-1] in draft.places:
@@ -136,7 +142,9 @@ def _explain(detail: ErrorDetails, schema: type[Config], draft: Draft) -> tuple[
     problem = _PLAINER.get(detail["type"]) or re.sub(r"^(Value error,|Input) ", "", detail["msg"]).rstrip(".")
     problem += "" if problem.endswith("?") else "."
     if detail["type"] == "literal_error":
-        advice = suggest(detail["input"], re.findall(r"'([^']*)'", detail["msg"]))
+        advice = suggest(value, re.findall(r"'([^']*)'", detail["msg"]))
         problem += f" {advice}" if advice.endswith("?") else ""
-    given = "" if isinstance(detail["input"], dict) else f" is {reprlib.repr(detail['input'])}"
+    if key[-2:] == ("network", "name") and isinstance(value, list):
+        key, problem = key[:-1], "give the layers' widths as {hidden: [64, 64]}."
+    given = "" if isinstance(value, dict) else " is empty" if value is None else f" is {reprlib.repr(value)}"
     return key, f"{draft.place(key)}: {_dotted(key)}{given}: {problem}"

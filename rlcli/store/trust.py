@@ -31,7 +31,7 @@ def _paths_in(value: Any, key: str) -> Iterator[str]:
 
 
 def named_by(config: dict[str, Any], *, with_env: bool) -> list[str]:
-    """The code and paths in a stored config. Acting needs only the agent's; running needs the environment's too."""
+    """The code and paths in a stored config. Acting needs only the agent's, not the environment's."""
     config = copy.deepcopy(config if with_env else {"agent": config.get("agent")})
     named = [holder[key] for holder, key in named_parts(config) if references.is_reference(holder[key])]
     if with_env and config.get("python_path"):
