@@ -85,7 +85,7 @@ def scatter(owner: object, names: Iterable[str], state: State) -> None:
             part.restore(stored)
         elif isinstance(part, np.ndarray):
             fill(part, stored)
-        elif isinstance(part, dict) and isinstance(stored, dict):
+        elif isinstance(part, dict) and (part or isinstance(stored, dict)):
             _refill(part, stored)
         else:
             path, _, last = name.rpartition(".")
