@@ -70,15 +70,15 @@ def falling(start, steps):
 
 
 PREDICT = LINEAR | {"gamma": 1, "policy": "random", "solve_every": 16_000}
-WALK_STEPS = 96_000
+WALK_STEPS = 256_000
 
 
 @pytest.mark.parametrize(
     "agent",
     [
-        PREDICT | {"method": "td", "trace_lambda": 0, "lr": falling(0.1, WALK_STEPS)},
-        PREDICT | {"method": "td", "trace_lambda": 0.7, "lr": falling(0.02, WALK_STEPS)},
-        PREDICT | {"method": "monte-carlo", "lr": falling(0.007, WALK_STEPS)},
+        PREDICT | {"method": "td", "trace_lambda": 0, "lr": falling(0.04, WALK_STEPS)},
+        PREDICT | {"method": "td", "trace_lambda": 0.7, "lr": falling(0.01, WALK_STEPS)},
+        PREDICT | {"method": "monte-carlo", "lr": falling(0.0025, WALK_STEPS)},
         PREDICT | {"method": "lstd", "trace_lambda": 0.5},
         CRITIC | NORMALIZED | {"gamma": 1, "gae_lambda": 0.7, "lr": falling(0.003, WALK_STEPS)},
     ],
@@ -88,9 +88,10 @@ def test_the_19_state_walk(agent):
     outcomes = walk(19, 1)
     truth = values_of(outcomes, [0.5, 0.5])
     np.testing.assert_allclose(truth, np.arange(1, 20) / 10 - 1, atol=1e-9)
-    policy = learned(agent, partial(Table, outcomes, [9]), WALK_STEPS, 16)
+    policy = learned(agent, partial(Table, outcomes, range(19)), WALK_STEPS, 64)
     errors = [policy.value(s) for s in range(19)] - truth
-    assert np.sqrt(np.mean(errors**2)) < 0.06  # the mean return of these 1,000 episodes is itself 0.03 off
+    # Monte Carlo's step size weighs about the last 500 returns, whose mean has a standard error of 0.04.
+    assert np.sqrt(np.mean(errors**2)) < (0.1 if agent.get("method") == "monte-carlo" else 0.06)
 
 
 @pytest.mark.parametrize(
@@ -112,9 +113,9 @@ def test_the_1000_state_walk_in_10_groups(method, error, first):
         return np.sqrt(np.average((x @ w - truth) ** 2, weights=visits))
 
     assert (round(rms(exact), 4), round(exact[0], 3)) == (error, first)
-    steps, features = 320_000, {"name": "aggregation", "tiles": 10}
+    steps, features = 640_000 if method == "monte-carlo" else 320_000, {"name": "aggregation", "tiles": 10}
     agent = PREDICT | {"method": method, "features": features, "trace_lambda": 0}
-    agent["lr"] = falling(0.002 if method == "monte-carlo" else 0.01, steps)
+    agent["lr"] = falling(0.001 if method == "monte-carlo" else 0.01, steps)
     policy = learned(agent, partial(Table, outcomes, [499]), steps, 64)
     found = np.array([policy.value(s) for s in range(50, 1000, 100)])
     assert found[0] == pytest.approx(exact[0], abs=0.045)  # a third of the gap between the two solutions

@@ -91,7 +91,7 @@ def test_state_values_need_no_discrete_actions(name):
         def step(self, action):
             return 0, action.mean(), True, False, {}
 
-    policy = rlcli.load(train(V_LEARNERS[name], Paid, 1600, 8))
+    policy = rlcli.load(train(V_LEARNERS[name], Paid, 6400, 16))
     assert policy.value(0) == pytest.approx(3, abs=0.1)
     with pytest.raises(NotImplementedError, match="no action values"):
         policy.q_values(0)
@@ -110,7 +110,7 @@ def test_returns_that_a_time_limit_cut_short_are_left_out_of_the_error():
 
 
 def test_the_best_checkpoint_of_a_prediction_is_the_most_accurate():
-    result = train(TD | {"lr": 0.9}, TwoChoices, 200, eval={"every": 20, "episodes": 20})
+    result = train(TD | {"lr": 0.9}, TwoChoices, 200, seed=0, eval={"every": 20, "episodes": 20})
     errors = [row["eval/value_error"] for row in metrics(result)]
     best = rlcli.evaluate(result, best=True, env=TwoChoices, episodes=20, seed=0)
     assert best.value_error == min(errors) < errors[-1]

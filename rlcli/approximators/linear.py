@@ -10,12 +10,11 @@ from rlcli.approximators.inputs import Inputs
 from rlcli.compiling import kernel
 from rlcli.config.schema import FeatureSettings
 from rlcli.errors import InputError
-from rlcli.spaces import Observations
+from rlcli.spaces import UNBOUNDED, Observations
 from rlcli.state import State, Stateful, require_memory
 
 Shape = Literal["state", "state-action", "all-actions"]
 
-_UNBOUNDED = 1e30  # environments often declare float32's largest value in place of infinity
 _MARGIN = 0.25  # of the sampled range, added on each side of an estimated bound
 
 
@@ -116,7 +115,7 @@ def _bounds(settings: FeatureSettings, layout: Observations, seen: np.ndarray) -
     least, most = seen.min(0).astype(float), seen.max(0).astype(float)
     margin = np.where(most > least, _MARGIN * (most - least), np.maximum(abs(most), 1))
     bounds = np.array([layout.low, layout.high])
-    bounds = np.where(abs(bounds) < _UNBOUNDED, bounds, [least - margin, most + margin])
+    bounds = np.where(abs(bounds) < UNBOUNDED, bounds, [least - margin, most + margin])
     for side, key, given in zip(bounds, ("low", "high"), (settings.low, settings.high), strict=True):
         if given is not None and len(given) != len(side):
             raise InputError(
