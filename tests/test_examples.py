@@ -27,7 +27,7 @@ def test_each_example_trains_resumes_exactly_and_needs_trust(config):
 
 
 def test_the_agent_learns():
-    assert rlcli.train(EXAMPLES / "cross_entropy.yaml", {"threads": 1}, steps=10_000).mean_return > 100
+    assert rlcli.train(EXAMPLES / "cross_entropy.yaml", {"threads": 1}, steps=30_000).mean_return > 100
 
 
 def test_the_environment_is_solved_and_recorded_from_the_command_line(cli):

@@ -150,7 +150,8 @@ def test_a_network_of_ones_own_exports_with_images_alone():
         "    def __init__(self, settings, inputs, images, outputs):\n"
         "        super().__init__()\n"
         "        self.layers = nn.Sequential(\n"
-        "            nn.Conv2d(3, 2, 3), nn.BatchNorm2d(2), nn.Dropout(), nn.Flatten(), nn.Linear(40, outputs))\n"
+        "            nn.Conv2d(3, 2, 3), nn.BatchNorm2d(2), nn.Dropout(),\n"
+        "            nn.Flatten(), nn.Linear(40, outputs))\n"
         "    def forward(self, x, image):\n"
         "        return self.layers(image)\n"
     )
@@ -161,8 +162,10 @@ def test_the_command_reports_the_models_signature(cli):
     train(DQN, WHOLE, masked=True)
     result = cli("export", "run", "--json").json
     assert result["inputs"] == {
-        "observation.0": "int64 [batch]", "observation.1": "int64 [batch, 2]", "action_mask": "int8 [batch, 4]"
-    }  # fmt: skip
+        "observation.0": "int64 [batch]",
+        "observation.1": "int64 [batch, 2]",
+        "action_mask": "int8 [batch, 4]",
+    }
     assert result["outputs"]["action"] == "int64 [batch]" and result["checked"] > 100
     assert Path(result["file"]) == Path("run/policy.onnx") and Path(result["file"]).is_file()
 

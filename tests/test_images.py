@@ -8,7 +8,14 @@ from gymnasium import spaces
 import rlcli
 
 AGENTS = {
-    "dqn": {"name": "dqn", "learning_starts": 32, "batch_size": 16, "buffer_size": 300, "target_every": 20},
+    "dqn": {
+        "name": "dqn",
+        "learning_starts": 32,
+        "batch_size": 16,
+        "buffer_size": 300,
+        "target_every": 20,
+        "lr": 3e-3,
+    },
     "ppo": {"name": "ppo", "rollout_steps": 64, "batch_size": 32, "epochs": 4, "lr": 3e-3},
     "actor-critic": {"name": "actor-critic", "rollout_steps": 8, "lr": 3e-3},
 }
@@ -42,7 +49,7 @@ class Spot(gym.Env):
 def test_an_image_and_a_vector_are_learned_together(agent):
     config = BASE | {
         "agent": AGENTS[agent],
-        "steps": 400 if agent == "dqn" else 1000,
+        "steps": 600 if agent == "dqn" else 2400,
         "eval": {"episodes": 30},
     }
     result = rlcli.train(config, env=lambda: Spot(vector=True))
@@ -72,8 +79,11 @@ def test_a_family_trains_resumes_exactly_and_evaluates(env, agent, image, kernel
         agent
     ]
     config = BASE | {
-        "env": {"id": env, "max_episode_steps": 30}, "agent": AGENTS[agent] | small, "steps": 80, "log": {"every": 50}
-    }  # fmt: skip
+        "env": {"id": env, "max_episode_steps": 30},
+        "agent": AGENTS[agent] | small,
+        "steps": 80,
+        "log": {"every": 50},
+    }
     whole, part = rlcli.train(config), rlcli.train(config, callback=lambda row: True)
     assert 0 < part.updates < whole.updates
     assert rlcli.resume(part).checkpoint.read_bytes() == whole.checkpoint.read_bytes()

@@ -10,8 +10,6 @@ from PIL import Image, ImageSequence
 import rlcli
 from rlcli.inspection import video
 
-NO_DISPLAY = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "SDL_VIDEODRIVER": ""}
-
 
 class Ramp(gym.Env):
     """Its picture brightens at each step. Its sides are odd, which H.264 does not allow."""
@@ -49,8 +47,10 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _display_settings_restored(monkeypatch):
-    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+def _no_display(monkeypatch):
+    monkeypatch.setattr(video, "_has_display", lambda: False)
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER", "MUJOCO_GL"):
+        monkeypatch.setenv(name, "")
 
 
 def brightness(file):
@@ -85,23 +85,14 @@ def test_the_command_records_with_no_display(cli):
     rlcli.train(
         {"env": "CartPole-v1", "agent": "linear-vfa", "steps": 10, "eval": {"episodes": 1}}, out="run"
     )
-    done = cli(
-        "eval",
-        "run",
-        "env.max_episode_steps=5",
-        "--episodes",
-        2,
-        "--video",
-        "a.gif",
-        "--json",
-        env=NO_DISPLAY,
-    )
+    done = cli("eval", "run", "env.max_episode_steps=5", "--episodes", 2, "--video", "a.gif", "--json")
     frames = [np.array(frame.convert("RGB")) for frame in ImageSequence.Iterator(Image.open("a.gif"))]
     assert done.json["video"] == "a.gif" and len(frames) == 12
     assert frames[0].shape == (400, 600, 3) and (frames[0] != frames[5]).any()
 
 
-def test_render_draws_to_a_window(run):
+def test_render_draws_to_a_window(run, monkeypatch):
+    monkeypatch.setattr(video, "_has_display", lambda: True)
     env = variant(windows=[])
     assert rlcli.evaluate(run, env=env, episodes=2, render=True).shown == 2
     assert env.windows == [1, 2, 3] * 2
@@ -121,11 +112,13 @@ def needs_pygame(self):
         (variant(__init__=lambda self: None), {}, "must take render_mode"),
         (variant(render=gym.Env.render), {}, r"needs a render\(\)"),
         (variant(render=lambda self: None), {}, r"returned None. It must be \(height, width, 3\)"),
+        (variant(mujoco_renderer=None), {}, "apt install libosmesa6"),
         (variant(render=needs_pygame), {}, r"pip install '\.\[video\]'"),
         (variant(render=lambda self: np.zeros((9 + self.time, 9, 3), "u1")), {}, "one size"),
     ],
 )
-def test_bad_input_leaves_no_file(run, env, options, cause):
+def test_bad_input_leaves_no_file(run, env, options, cause, monkeypatch):
+    monkeypatch.setattr(video, "find_library", lambda name: None)
     with pytest.raises(rlcli.InputError, match=cause):
         rlcli.evaluate(run, env=env, **{"video": "out.gif"} | options)
     assert not list(Path().iterdir())
@@ -135,8 +128,5 @@ def test_a_missing_extra_or_display_is_reported_before_the_run_is_read(monkeypat
     monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
     with pytest.raises(rlcli.InputError, match=r"pip install '\.\[video\]'"):
         rlcli.evaluate("absent", video="out.gif")
-    monkeypatch.setattr(sys, "platform", "linux")
-    for name in NO_DISPLAY:
-        monkeypatch.delenv(name, raising=False)
     with pytest.raises(rlcli.InputError, match=r"needs a display.*--video"):
         rlcli.evaluate("absent", render=True)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from ctypes.util import find_library
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,16 +24,15 @@ MOST_SECONDS = 120  # of footage, at which an episode is cut short
 
 _DEFAULT_FPS = 30
 _SMALLEST_SIDE = 200  # pixels; a smaller picture is enlarged
-# For each format: ffmpeg's codec, pixel format and filters. A palette for each frame lets a GIF stream,
-# and browsers slow down a GIF of more than 50 frames a second.
+# For each format: ffmpeg's codec, pixel format, filters and other options. A palette for each frame lets a
+# GIF stream, but then ffmpeg's differences between frames are wrong, so they are off. Browsers slow down
+# a GIF of more than 50 frames a second.
+_PALETTES = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
 _ENCODINGS = {
-    ".mp4": ("libx264", "yuv420p", "pad=ceil(iw/2)*2:ceil(ih/2)*2"),
-    ".gif": (
-        "gif",
-        "pal8",
-        "fps={gif_fps},split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none",
-    ),
+    ".mp4": ("libx264", "yuv420p", "pad=ceil(iw/2)*2:ceil(ih/2)*2", ["-f", "mp4"]),
+    ".gif": ("gif", "pal8", f"fps=min(source_fps\\,50),{_PALETTES}", ["-f", "gif", "-gifflags", "0"]),
 }
+_OFFSCREEN_OPENGL = {"osmesa": "OSMesa", "egl": "EGL"}  # MuJoCo's name for each, and its library's
 
 
 class _Enough(Exception):
@@ -57,12 +57,13 @@ def watch(
     if not _has_display():
         if render:
             raise InputError("--render needs a display, and there is none here. Use --video out.gif instead.")
-        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    shown = 0
+        os.environ["SDL_VIDEODRIVER"] = "dummy"
+    mode, shown = "rgb_array" if file else "human", 0
 
     def preview(recipe: Recipe, play: Player) -> None:
         nonlocal shown
-        with closing(_drawable(recipe, "rgb_array" if file else "human")) as env:
+        with closing(recipe.make(mode)) as env:
+            _require_drawable(env, recipe, mode)
             fps = env.metadata.get("render_fps") or _DEFAULT_FPS
             if file is None:  # an environment in human mode draws each step by itself
                 shown = _show(env, play, fps, lambda: None)
@@ -75,37 +76,36 @@ def watch(
 
 
 def _has_display() -> bool:
-    names = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
-    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, names))
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
 
 
-def _drawable(recipe: Recipe, mode: str) -> gym.Env:
-    """A copy of the environment that has proved that it can draw itself."""
-    env, name = recipe.make(mode), recipe.settings.id
-    try:
-        if mode not in (modes := env.metadata.get("render_modes", [])):
+def _require_drawable(env: gym.Env, recipe: Recipe, mode: str) -> None:
+    """Draw one picture, and explain a failure to."""
+    name = recipe.settings.id
+    if mode not in (modes := env.metadata.get("render_modes", [])):
+        raise InputError(
+            f"{name} cannot be drawn: its metadata['render_modes'] is {list(modes)}. It needs '{mode}' "
+            "there, and a render() that does so."
+        )
+    if hasattr(env.unwrapped, "mujoco_renderer") and not (_has_display() or os.environ.get("MUJOCO_GL")):
+        if not (
+            found := [backend for backend, library in _OFFSCREEN_OPENGL.items() if find_library(library)]
+        ):
             raise InputError(
-                f"{name} cannot be drawn: its metadata['render_modes'] is {list(modes)}. It needs '{mode}' "
-                "there, and a render() that does so."
+                f"With no display, {name} needs OSMesa or EGL to be drawn. On Debian: apt install libosmesa6"
             )
-        try:
-            env.reset(seed=0)
-            _frame(env) if mode == "rgb_array" else env.render()
-        except gym.error.DependencyNotInstalled:
-            raise missing_extra(f"Drawing {name}", "video") from None
-        except NotImplementedError:
-            raise InputError(f"{name} cannot be drawn: it needs a render() method.") from None
-        except Exception as error:
-            if recipe.is_users or isinstance(error, InputError):
-                raise
-            fix = " With no display, set MUJOCO_GL to egl or osmesa." * hasattr(
-                env.unwrapped, "mujoco_renderer"
-            )
-            raise InputError(f"{name} cannot be drawn here: {str(error).rstrip('.')}.{fix}") from None
-    except BaseException:
-        env.close()
-        raise
-    return env
+        os.environ["MUJOCO_GL"] = found[0]
+    try:
+        env.reset(seed=0)
+        _frame(env) if mode == "rgb_array" else env.render()
+    except gym.error.DependencyNotInstalled:
+        raise missing_extra(f"Drawing {name}", "video") from None
+    except NotImplementedError:
+        raise InputError(f"{name} cannot be drawn: it needs a render() method.") from None
+    except Exception as error:
+        if recipe.is_users or isinstance(error, InputError):
+            raise
+        raise InputError(f"{name} cannot be drawn here: {error!r}. Check the graphics libraries.") from None
 
 
 def _frame(env: gym.Env) -> np.ndarray:
@@ -141,12 +141,12 @@ def _recorder(env: gym.Env, fps: float, file: Path, kind: str) -> Iterator[Calla
     import imageio_ffmpeg
 
     height, width, _ = shape = _frame(env).shape
-    codec, pixels, filters = _ENCODINGS[kind]
+    codec, pixels, filters, options = _ENCODINGS[kind]
     zoom = -(-_SMALLEST_SIDE // max(height, width))
-    filters = f"scale=iw*{zoom}:ih*{zoom}:flags=neighbor,{filters.format(gif_fps=min(fps, 50))}"
+    filters = f"scale=iw*{zoom}:ih*{zoom}:flags=neighbor,{filters}"
     encoder = imageio_ffmpeg.write_frames(
         str(file.absolute()), (width, height), fps=fps, codec=codec, pix_fmt_out=pixels, quality=None,
-        macro_block_size=1, ffmpeg_log_level="error", output_params=["-vf", filters, "-f", kind[1:]],
+        macro_block_size=1, ffmpeg_log_level="error", output_params=["-vf", filters, *options],
     )  # fmt: skip
 
     def record() -> None:

@@ -48,7 +48,8 @@ def play(
         envs.reset_ended() if envs.finished else envs.reset()
         envs.finished.clear()
         on_step(episode)
-        rewards, visited = [], []
+        rewards: list[float] = []
+        visited = []
         while not envs.finished and len(rewards) != cap:
             if predicts:
                 visited.append((envs.observations.copy(), envs.masks.copy()))

@@ -48,8 +48,8 @@ def _require_saveable(agent: Agent, name: str, training: bool) -> None:
     def only_arrays(part: Any) -> None:
         if not isinstance(part, np.ndarray | np.generic):
             raise InputError(
-                f"{name} cannot be saved: its parts hold a {type(part).__name__}. A part is an array, a NumPy "
-                "generator, a JSON value, or a torch module or optimiser inside rlcli.TorchPart."
+                f"{name} cannot be saved: its parts hold a {type(part).__name__}. A part is an array, a "
+                "NumPy generator, a JSON value, or a torch module or optimiser inside rlcli.TorchPart."
             )
 
     try:

@@ -38,7 +38,7 @@ def build_agent(
     name, copies = config.agent.name, config.env.num_envs if training else 1
     context = Context(
         spaces, copies, config.seed, backend.device, training, backend.make_network, sample_observations,
-        followed and followed.agent,
+        followed.agent if followed else None,
     )  # fmt: skip
     agent_class = registry.agent_class(name)
     if name in registry.BUILT_IN:
