@@ -39,21 +39,23 @@ def test_runs_equal_local_ones_though_a_worker_is_killed_and_the_code_is_shipped
     assert [final(f"g/seed-{seed}") for seed in range(3)] == [
         final(rlcli.train(config, seed=s)) for s in range(3)
     ]
-    files, nodes = zip(*re.findall(r"I am (\S+), a child of (\d+)", done.err), strict=True)
-    assert all(file.startswith(env["HOME"]) for file in files) and len(set(nodes)) == 2
+    files = re.findall(r"I am (\S+)", done.err)
+    assert files and all(file.startswith(env["HOME"]) for file in files)
     assert rlcli.compare("g").groups[0].seeds == 3
 
 
 def test_a_signal_brings_the_runs_back_saved_and_they_go_on_there(cli, ray):
     (there, env), (config, cues) = ray, moody_config(steps=3000)
     words = "sweep", config, "agent.gamma=0.9,0.99", "--seeds", 1, *there, "--out", "s", "--json"
-    with crawling(cues, 2, *words, env=env) as (process, _):
+    with crawling(cues, 2, *words, env=env) as (process, workers):
+        assert len({worker.ppid() for worker in workers}) == 2  # one on each node
         process.send_signal(signal.SIGINT)
         out, _ = process.communicate(timeout=120)
     assert process.returncode == 130 and statuses(stopped := json.loads(out)) == ["interrupted"] * 2
     assert all(0 < run["steps"] < 3000 for run in stopped["runs"])
     assert statuses(cli("resume", "s", *there, "--trust", "--json", env=env).json) == ["finished"] * 2
-    assert final("s/gamma=0.9/seed-0") == final(rlcli.train(config, ["agent.gamma=0.9"]))
+    for gamma in (0.9, 0.99):
+        assert final(f"s/gamma={gamma}/seed-0") == final(rlcli.train(config, {"agent.gamma": gamma}))
 
 
 def test_trials_run_there_with_a_fixed_policy_and_a_module_sent_along(cli, ray):
