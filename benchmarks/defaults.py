@@ -24,13 +24,14 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from scipy.stats import ttest_ind
-from suite import AGENTS, EVAL_SEED, TASKS
+from suite import AGENTS, TASKS
 from tables import markdown
 from venvs import HERE, RESULTS, add_peers_dir_option, peer_python
 
 SB3_AGENTS = ("dqn", "ppo")
 BASELINE_SEEDS = (0, 1, 2)
 SIGNIFICANCE = 0.05
+QUIET = ("eval.every=null", "eval.episodes=1")  # saves time, and changes nothing that is learned
 
 
 def random_scores(name: str) -> list[float]:
@@ -74,10 +75,9 @@ def rlcli_score(name: str, agent: str, seed: int, overrides: list[str]) -> tuple
     config = {"env": task.rlcli_env(), "agent": agent, "steps": task.steps, "seed": seed}
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        result = rlcli.train(config, overrides=overrides, out=Path(folder) / "run")
+        result = rlcli.train(config, overrides=[*QUIET, *overrides], out=Path(folder) / "run")
         seconds = time.perf_counter() - start
-        scored = rlcli.evaluate(result.run, episodes=task.episodes, seed=EVAL_SEED, trust=True)
-    return scored.mean_return, seconds
+        return task.score(rlcli.load(result).act, as_given=True), seconds
 
 
 def verdict(ours: list[float], theirs: list[float]) -> str:

@@ -1,4 +1,4 @@
-"""The tasks of the defaults study, and how a policy that is not rlcli's is scored on one."""
+"""The tasks of the defaults study, and how a policy is scored on one. Every side meets the same episodes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -28,27 +28,28 @@ class Task:
     def is_local(self) -> bool:
         return hasattr(environments, self.env)
 
-    def make(self) -> gym.Env:
+    def make(self, flat: bool = True) -> gym.Env:
         if self.is_local:
             return getattr(environments, self.env)(**self.kwargs)
         env = gym.make(self.env, max_episode_steps=self.max_episode_steps, **self.kwargs)
         # Stable-Baselines3 takes no Tuple space; flattening makes it one-hot.
         is_tuple = isinstance(env.observation_space, gym.spaces.Tuple)
-        return gym.wrappers.FlattenObservation(env) if is_tuple else env
+        return gym.wrappers.FlattenObservation(env) if is_tuple and flat else env
 
     def rlcli_env(self) -> dict[str, Any]:
         name = f"{environments.__file__}:{self.env}" if self.is_local else self.env
         limit = {"max_episode_steps": self.max_episode_steps} if self.max_episode_steps else {}
         return {"id": name, "kwargs": self.kwargs, **limit}
 
-    def score(self, act: Callable[[Any], Any]) -> float:
-        """The mean return of a policy."""
-        env, total = self.make(), 0.0
+    def score(self, act: Callable[..., Any], as_given: bool = False) -> float:
+        """The mean return of a policy. `as_given` hands it the raw observation and any action mask."""
+        env, total = self.make(flat=not as_given), 0.0
         for episode in range(self.episodes):
-            observation, _ = env.reset(seed=EVAL_SEED + episode)
+            observation, info = env.reset(seed=EVAL_SEED + episode)
             done = False
             while not done:
-                observation, reward, terminated, truncated, _ = env.step(act(observation))
+                action = act(observation, info.get("action_mask")) if as_given else act(observation)
+                observation, reward, terminated, truncated, info = env.step(action)
                 total += float(reward)
                 done = terminated or truncated
         return total / self.episodes

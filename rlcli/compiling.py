@@ -15,6 +15,13 @@ from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "no_cfunc_wrapper": True,
+    "_nrt": False,  # no allocation, and so no reference counting on each call
+}
+
 
 class _QuickCache(FunctionCache):
     """Numba's disk cache, without starting the compiler (0.4 s) just to load finished code."""
@@ -26,10 +33,8 @@ class _QuickCache(FunctionCache):
 
 def kernel(function: Function) -> Function:
     """Compile on first call and keep the result on disk. Sums may be reordered; NaN stays NaN."""
-    compiled: Any = numba.njit(
-        error_model="numpy", fastmath={"reassoc", "contract", "nsz"}, no_cfunc_wrapper=True, _nrt=False
-    )(function)
-    if not numba.config.DISABLE_JIT:
+    compiled = numba.njit(**_OPTIONS)(function)
+    if compiled is not function:  # it is, under NUMBA_DISABLE_JIT
         compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from fixtures import tiny
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlcli
@@ -89,7 +89,6 @@ def test_a_whole_file_with_wrong_contents_is_refused_or_acts_the_same(unbroken, 
     stored = checkpoints.load(unbroken.checkpoint)
     in_header = not isinstance(wrong, np.ndarray) and random.random() < 0.6
     holder, key = random.choice(list(places(stored.header if in_header else stored.state)))
-    assume(key not in ("low", "high"))  # the bounds of a space are taken as given
     holder[key] = wrong
     if wrong is ...:
         del holder[key]

@@ -96,10 +96,13 @@ class DQN(NeuralAgent):
         self._fresh = max(settings.train_every, copies)
         memory = PrioritizedReplay if settings.prioritized and settings.replay else Replay
         slots = context.spaces.observations.stacked_frames + 1  # the most that one transition takes
-        capacity = settings.buffer_size if settings.replay else slots * (self._fresh + copies * settings.n_step)
+        capacity = (
+            settings.buffer_size if settings.replay else slots * (self._fresh + copies * settings.n_step)
+        )
         self.replay = memory(
             context.spaces, copies, capacity, settings.n_step, settings.gamma, context.generator("replay")
         )
+        self.replay.reserve(settings.batch_size)
         self.learning_parts += ("online.optimizer", "target.weights", "replay")
         self._starts = max(settings.learning_starts, settings.n_step * copies - 1)
         self._draws, self._q = np.zeros(copies), np.zeros((copies, actions), np.float32)

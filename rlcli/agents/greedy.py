@@ -23,7 +23,7 @@ def _survey(q: np.ndarray, masks: np.ndarray, i: int) -> tuple[float, int, int]:
 def epsilon_greedy(
     q: np.ndarray, masks: np.ndarray, epsilon: float, draws: np.ndarray, actions: np.ndarray
 ) -> None:
-    """Fill `actions`. A uniform draw for each row explores and breaks ties; with NO_DRAWS the first best wins."""
+    """Fill `actions`. Each row's uniform draw explores and breaks ties; with NO_DRAWS the first best wins."""
     unmasked = masks.shape[1] == 0
     for i in range(len(q)):
         best, allowed, ties = _survey(q, masks, i)

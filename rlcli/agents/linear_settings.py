@@ -48,7 +48,7 @@ class LinearSettings(AgentSettings):
         shape = self.shape if self.shape != "auto" else "all-actions" if needs_q else "state"
         if method in ("td", "lstd") and not predicts:
             raise ValueError(
-                f"{method} predicts the values of a fixed policy. Set agent.policy to random or a checkpoint, "
+                f"{method} predicts a fixed policy's values. Set agent.policy to random or a checkpoint, "
                 f"or use {'lspi' if method == 'lstd' else 'sarsa'} for control"
             )
         if method in ("q-learning", "lspi") and predicts:

@@ -70,6 +70,7 @@ class LinearVFA(Agent):
             self.replay = Replay(
                 spaces, copies, settings.buffer_size, 1, settings.gamma, context.generator("replay")
             )
+            self.replay.reserve(settings.batch_size * copies)
             self.learning_parts += ("replay",)
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
@@ -153,8 +154,8 @@ class LinearVFA(Agent):
         batch = self.replay.sample(self.settings.batch_size * len(step.rewards))
         next_q = self.function.encode(batch.next_observations).outputs
         self._bootstrap(
-            self.function.encode(batch.observations), batch.actions.astype(np.float32)[:, None], batch.returns,
-            batch.discounts == 0, next_q, batch.next_observations, batch.next_masks,
+            self.function.encode(batch.observations), batch.actions.astype(np.float32)[:, None],
+            batch.returns, batch.discounts == 0, next_q, batch.next_observations, batch.next_masks,
             self._behave(batch.next_observations, batch.next_masks, next_q, self.rng),
         )  # fmt: skip
 
@@ -186,7 +187,7 @@ class LinearVFA(Agent):
         if alpha > safe:
             cause = f"agent.lr ({alpha:.3g}) is too large for these features. Keep it below {safe:.3g}"
         elif self.method == "q-learning" or self.settings.replay:
-            cause = "bootstrapping off-policy with shared features can. Try sarsa, other features or a lower agent.lr"
+            cause = "off-policy bootstrapping with shared features is unstable. Try sarsa or a lower lr"
         else:
             cause = "the steps are too large. Lower agent.lr or agent.trace_lambda, or use true-online traces"
         return NotFinite(f"the linear weights diverged: {cause}")

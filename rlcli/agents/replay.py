@@ -74,10 +74,14 @@ class Replay(Stateful):
         written = self.rings.item(0) if self._copies == 1 else int(self.rings[:, WRITTEN].max())
         return min(written * self._copies, self.size)
 
+    def reserve(self, count: int) -> None:
+        """Make the arrays that samples of this size reuse, or refuse a size that cannot fit."""
+        self._batch = self._empty_batch(count)
+
     def sample(self, count: int) -> Batch:
         """Transitions drawn with replacement, once n steps of each copy are stored. The arrays are reused."""
         if len(self._batch.slots) != count:
-            self._batch = self._empty_batch(count)
+            self.reserve(count)
         found = 0
         while found < count:  # a draw that is no whole transition is rejected
             found = self._gather(*self._draw(count - found + 8), self._batch, found)

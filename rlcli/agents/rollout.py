@@ -86,7 +86,7 @@ class Rollout(Stateful):
         beyond_values = value_of(np.concatenate([self.last_inputs[:t][cut], beyond]) if cut.any() else beyond)
         advantages = np.empty((t, cut.shape[1]), np.float32)
         generalized_advantages(
-            self.rewards, unit, np.ascontiguousarray(values).reshape(t, -1), np.ascontiguousarray(beyond_values),
+            self.rewards, unit, values.reshape(t, -1).copy(), beyond_values.copy(),
             self.terminated, self.truncated, gamma, gae_lambda, advantages,
         )  # fmt: skip
         return advantages.ravel()

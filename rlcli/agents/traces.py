@@ -17,7 +17,7 @@ _, REPLACING, TRUE_ONLINE = range(3)
 
 
 class Traces(Stateful):
-    """Each copy's trace z, and a list of where it is not zero, so that a step never visits the whole table."""
+    """Each copy's trace z, and a list of where it is not zero, so that no step visits the whole table."""
 
     def __init__(self, copies: int, size: int) -> None:
         require_memory(12 * copies * size, "The eligibility traces", "Use fewer features or environments.")

@@ -35,8 +35,7 @@ def _sgemm_address() -> int:
 binding.add_symbol(_SYMBOL, _sgemm_address())
 
 
-@intrinsic
-def gemm(
+def _gemm(
     _: Any,
     flip_a: Any,
     flip_b: Any,
@@ -65,9 +64,14 @@ def gemm(
 
         one, zero = (cgutils.alloca_once_value(builder, ir.FloatType()(number)) for number in (1, 0))
         # BLAS is column-major, so it is asked for the transpose: op(B)' op(A)'.
-        sizes, factors, product = (list(map(pointer, part)) for part in ((1, 0, 3, 2, 4), (7, 8, 5, 6), (9, 10)))
+        sizes, factors, product = (
+            list(map(pointer, part)) for part in ((1, 0, 3, 2, 4), (7, 8, 5, 6), (9, 10))
+        )
         arguments = [*sizes, one, *factors, zero, *product]
         kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
         builder.call(cgutils.get_or_insert_function(builder.module, kind, _SYMBOL), arguments)
 
     return signature, generate
+
+
+gemm: Any = intrinsic(_gemm)

@@ -41,13 +41,13 @@ class CompiledMLP(Approximator):
         self._width = architecture.outputs + architecture.constants
         self._max_norm = architecture.max_grad_norm or math.inf
         self._live = np.zeros(max(settings.hidden, default=0) + 1, np.uint32)
-        self._rows = 0
+        self._remembered = np.zeros(0, np.float32)
         self._make_room(1)
 
     def _make_room(self, rows: int) -> None:
         size = mlp_kernels.workspace_size(self._plan, rows)
         require_memory(8 * size, f"A batch of {rows:,}", "Lower the batch's size or agent.network.hidden.")
-        remembered = self._remembered if self._rows else np.zeros(0, np.float32)
+        remembered = self._remembered
         self._scratch, self._remembered = np.empty((2, size), np.float32)
         self._remembered[: len(remembered)] = remembered
         self._rows = rows

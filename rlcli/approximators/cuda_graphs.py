@@ -5,6 +5,7 @@ Warming up and capturing only compute outputs and gradients. They never update a
 
 from collections import Counter
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -54,5 +55,4 @@ class Graphs:
     def _capture_training(self, static_inputs: Tensor) -> Pass:
         # A new container each time, because make_graphed_callables replaces its module's forward.
         graphed = torch.cuda.make_graphed_callables(nn.Sequential(self._module), (static_inputs,))
-        assert callable(graphed)
-        return graphed
+        return cast(Pass, graphed)

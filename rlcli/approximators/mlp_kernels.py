@@ -127,7 +127,7 @@ def forward(
     plan: np.ndarray, parameters: np.ndarray, inputs: np.ndarray, work: np.ndarray, outputs: np.ndarray
 ) -> None:
     rows, last = len(inputs), len(plan) - 1
-    below, one = inputs.reshape(-1), np.int64(1)
+    below, one = inputs.reshape(-1), int(ONE)
     for layer in range(last + 1):
         fan_in, fan_out = plan[layer, FAN_IN], plan[layer, FAN_OUT]
         weights = parameters[plan[layer, PARAMETERS] :]
@@ -172,7 +172,9 @@ def _find_live(delta: np.ndarray, rows: int, width: int, totals: np.ndarray, liv
 
 
 @kernel
-def _gather(source: np.ndarray, target: np.ndarray, rows: int, width: int, live: np.ndarray, count: int) -> None:
+def _gather(
+    source: np.ndarray, target: np.ndarray, rows: int, width: int, live: np.ndarray, count: int
+) -> None:
     """Move each row's live columns to its front. `target` may be `source`."""
     for i in range(rows):
         row, out = source[i * width :], target[i * width :]
@@ -181,7 +183,9 @@ def _gather(source: np.ndarray, target: np.ndarray, rows: int, width: int, live:
 
 
 @kernel
-def _scatter(values: np.ndarray, rows: int, width: int, live: np.ndarray, count: int, spare: np.ndarray) -> None:
+def _scatter(
+    values: np.ndarray, rows: int, width: int, live: np.ndarray, count: int, spare: np.ndarray
+) -> None:
     """The reverse of `_gather`, in place, with zeros for the dead columns."""
     for i in range(rows):
         row = values[i * width :]
@@ -206,7 +210,7 @@ def backward(
 ) -> None:
     rows, stride = output_gradient.shape
     delta, last = output_gradient.reshape(-1), len(plan) - 1
-    none, one = np.int64(0), np.int64(1)  # as literals they would have `_few_rows` compiled again
+    none, one = int(ZERO), int(ONE)  # as literals they would have `_few_rows` compiled again
     for layer in range(last, -1, -1):
         fan_in, fan_out, start = plan[layer, FAN_IN], plan[layer, FAN_OUT], plan[layer, PARAMETERS]
         bias, weights, slopes = start + fan_in * fan_out, parameters[start:], gradient[start:]

@@ -37,7 +37,7 @@ class BuiltIn(nn.Module):
         self.named = {name: nn.Parameter(torch.from_numpy(array)) for name, array in initial.items()}
         self.registered = nn.ParameterList(self.named.values())
         self._activation = torch.relu_ if architecture.settings.activation == "relu" else torch.tanh_
-        self._convolutions = [
+        self._convolutions: list[list[tuple[Any, ...]]] = [
             [(*self._of(f"image{number}.conv{i}"), layer[2]) for i, layer in enumerate(convolutions(image))]
             for number, image in enumerate(architecture.images)
         ]
@@ -83,8 +83,8 @@ def _custom(architecture: Architecture, rng: np.random.Generator | None) -> nn.M
             found = getattr(module(*sample), "shape", None)
     if found != (2, architecture.outputs):
         raise InputError(
-            f"{name}.forward returned {'no tensor' if found is None else f'shape {tuple(found)}'} for a batch "
-            f"of 2. It must return (2, {architecture.outputs}): one column for each of `outputs`."
+            f"{name}.forward returned {'no tensor' if found is None else f'shape {tuple(found)}'} "
+            f"for a batch of 2. It must return (2, {architecture.outputs})."
         )
     if not any(weight.requires_grad for weight in module.parameters()):
         raise InputError(f"{name} has no parameters to train. Assign its layers to attributes in __init__.")

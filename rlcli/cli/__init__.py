@@ -4,9 +4,9 @@ import gc
 
 
 def main() -> None:
-    # Importing Numba or torch makes a million long-lived objects. Searching them for garbage at
+    # Importing Numba or torch makes a great many long-lived objects. Searching them for garbage at
     # start-up and again at exit would cost a fifth of a short run.
-    gc.set_threshold(1_000_000)
+    gc.set_threshold(200_000)
     from rlcli.cli.app import app
 
     try:

@@ -91,11 +91,9 @@ def _wrapper_class(name: str) -> Any:
     if references.is_reference(name):
         return references.load(name)
     short = name.removeprefix("gymnasium.wrappers.")
-    if short not in gym.wrappers.__all__ or short == "vector":
-        raise InputError(
-            f"unknown wrapper '{name}'. {suggest(short, gym.wrappers.__all__)} "
-            "Your own goes as file.py:Class."
-        )
+    known = [wrapper for wrapper in gym.wrappers.__all__ if wrapper[0].isupper()]
+    if short not in known:
+        raise InputError(f"unknown wrapper '{name}'. {suggest(short, known)} Your own goes as file.py:Class.")
     return getattr(gym.wrappers, short)
 
 

@@ -44,10 +44,10 @@ class Environments:
         # The two observation arrays swap places at each step, and so do the writers into them.
         self.observations, self.masks = step.next_observations, step.next_masks
         self._remote = hasattr(envs[0], "begin")
-        self._copies = [
-            _Copy(i, env, env.finish if self._remote else env.step, [spaces.observations.writer(rows[i]) for rows in (step.next_observations, step.observations)])
-            for i, env in enumerate(envs)
-        ]  # fmt: skip
+        self._copies = []
+        for i, env in enumerate(envs):
+            writers = [spaces.observations.writer(rows[i]) for rows in (self.observations, step.observations)]
+            self._copies.append(_Copy(i, env, env.finish if self._remote else env.step, writers))
         self._decode = spaces.actions.decoder()
         self._reads_info = bool(spaces.actions.mask_width or info_keys)
         self._floats = np.array(

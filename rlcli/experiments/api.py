@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from rlcli.config.sources import Overrides, Source, draft_from, parse_override
 from rlcli.errors import InputError
@@ -36,7 +36,11 @@ def _merged(overrides: Overrides, **keywords: Any) -> dict[str, Any]:
     return merged | {key: value for key, value in keywords.items() if value is not None}
 
 
-def train(
+@overload
+def train(config: Source, overrides: Overrides = (), *, seeds: None = None, **options: Any) -> Result: ...
+@overload
+def train(config: Source, overrides: Overrides = (), *, seeds: int, **options: Any) -> GroupResult: ...
+def train(  # type: ignore[misc]
     config: Source,
     overrides: Overrides = (),
     *,

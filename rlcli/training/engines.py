@@ -77,8 +77,8 @@ def _require_device(device: str) -> None:
     found = torch.cuda.device_count() if kind == "cuda" else int(torch.backends.mps.is_available())
     if int(index or 0) >= found:
         raise InputError(
-            f"device is {device}, but torch {torch.__version__} finds {found or 'no'} {kind.upper()} device"
-            f"{'s' * (found != 1)} here. Use device=cpu or device=auto{'' if found else ', or a torch build for your GPU'}."
+            f"device is {device}, but torch {torch.__version__} finds {found} {kind.upper()} devices here. "
+            "Use device=cpu or device=auto, or install a build of torch for your GPU."
         )
 
 

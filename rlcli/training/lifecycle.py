@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rlcli.agents.registry import BUILT_IN
 from rlcli.compiling import CompileClock, timing_compilation
 from rlcli.config import reader
 from rlcli.config.base import Schedule
@@ -182,12 +183,8 @@ def _carry_on(
     stop: StopRequest,
     clock: CompileClock,
 ) -> Result:
-    folder, agent, backend, compiled_before = (
-        shelf.folder,
-        loop.agent,
-        loop.run.backend,
-        record.compile_seconds,
-    )
+    folder, agent, backend = shelf.folder, loop.agent, loop.run.backend
+    compiled_before = record.compile_seconds
     record.engine, record.device, record.threads = backend.engine, backend.device, backend.threads
 
     def note(status: Status = "running", error: str | None = None) -> None:
@@ -217,6 +214,8 @@ def _carry_on(
         raise _failure(folder, agent.steps, cause) from None
     if stop.signal:
         raise Stopped(Result.read(folder), stop.signal)
+    if record.status == "finished" and not agent.updates and loop.config.agent.name in BUILT_IN:
+        loop.watcher.notice("The run ended before its first update, so it has learned nothing. Raise steps.")
     return Result.read(folder)
 
 

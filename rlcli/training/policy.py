@@ -2,8 +2,9 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,11 @@ from rlcli.training.engines import Backend, choose_backend
 from rlcli.training.plugins import checked_agent
 
 PathLike = str | os.PathLike[str]
+
+_MASK_MISSING = (
+    "This policy was trained with action masks, and knows nothing of the actions that they forbade. "
+    "Pass mask=info['action_mask']."
+)
 
 
 def build_agent(
@@ -90,7 +96,8 @@ class Policy:
         self.config = validate(Draft(values, origin=str(path)), registry.schema_for)
         self.backend = choose_backend(self.config.model_copy(update={"threads": 1}), self.spaces)
         self.followed = Policy(followed, trust) if followed else None
-        self.agent = build_agent(self.config, self.spaces, self.backend, self.followed, training=False)
+        with nullcontext() if named else reading(path):  # a user's own code keeps its traceback
+            self.agent = build_agent(self.config, self.spaces, self.backend, self.followed, training=False)
         with reading(path):
             self.agent.restore_policy(checkpoint.state["policy"])
         self._decode = self.spaces.actions.decoder()
@@ -100,6 +107,8 @@ class Policy:
 
     def _encoded(self, observation: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
         actions = self.spaces.actions
+        if mask is None and actions.mask_width:
+            warnings.warn(_MASK_MISSING, stacklevel=3)
         masks = np.ones((1, 0), bool) if mask is None else actions.encode_mask(mask)[None]
         if masks.size and not masks.any():
             raise InputError("The mask allows no action.")
