@@ -1,16 +1,17 @@
-# Double DQN with 10-step returns. Observations and rewards are normalised by default.
+# Double DQN with 5-step returns. Observations and rewards are normalised by default.
+# Exploring to the end keeps failures in view, and so keeps the greedy policy steady.
 env: CartPole-v1
 agent:
   name: dqn
   gamma: 0.99
-  lr: {start: 2e-3, end: 2e-5}
+  lr: {start: 3e-3, end: 2e-5}
   network: {hidden: [64, 64]}
-  epsilon: {start: 1.0, end: 0.05, fraction: 0.2}
+  epsilon: {start: 1.0, end: 0.3, fraction: 0.2}
   batch_size: 64
   learning_starts: 1000
   train_every: 4
-  target_every: 250
-  n_step: 10
+  target_every: 100
+  n_step: 5
   double: true
-steps: 20000
-eval: {every: 10000, episodes: 10}
+steps: 24000
+eval: {every: 12000, episodes: 10}

@@ -8,5 +8,5 @@ agent:
   trace_lambda: 0
   lr: {start: 0.02, end: 0.001}
   epsilon: {start: 1.0, end: 0.3}
-steps: 400000
+steps: 300000
 eval: {episodes: 2000}

@@ -1,9 +1,11 @@
-env: {id: CartPole-v1, num_envs: 8}
+env: CartPole-v1
 agent:
   name: ppo
+  network: {hidden: [64, 64], activation: tanh}
   lr: {start: 1e-3, end: 1e-5}
-  rollout_steps: 64
+  rollout_steps: 1024
   gae_lambda: 0.95
   epochs: 10
-  batch_size: 128
-steps: 40000
+  batch_size: 64
+  entropy: 0.01
+steps: 50000

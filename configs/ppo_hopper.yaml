@@ -1,11 +1,14 @@
-# Needs the mujoco extra.
+# Needs the mujoco extra. A higher gamma learns to stand still; without early entropy it dives forward.
 env: {id: Hopper-v5, num_envs: 4}
 agent:
   name: ppo
-  gamma: 0.995
-  lr: {start: 4e-4, end: 1e-5}
+  gamma: 0.99
+  network: {hidden: [64, 64], activation: tanh}
+  lr: {start: 4e-4, end: 3e-5}
   rollout_steps: 512
-  batch_size: 64
+  gae_lambda: 0.98
   epochs: 10
-  initial_std: 0.6
+  batch_size: 64
+  initial_std: 1.0
+  entropy: {start: 0.01, end: 0.0, fraction: 0.9}
 steps: 1000000

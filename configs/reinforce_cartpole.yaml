@@ -1,8 +1,10 @@
 env: CartPole-v1
 agent:
   name: reinforce
+  network: {hidden: [64, 64], activation: tanh}
   lr: {start: 3e-3, end: 1e-4}
   episodes: 2
   credit: discounted
   baseline: value
-steps: 100000
+  entropy: 0
+steps: 150000

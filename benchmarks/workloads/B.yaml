@@ -17,7 +17,7 @@ agent:
   n_step: 1
   double: false
   dueling: false
-  loss: huber
+  loss: mse
   epsilon: {start: 1.0, end: 0.05, steps: 50000}
 steps: 100000
 eval: {every: null, episodes: 1}

@@ -13,19 +13,21 @@ from typing import Literal
 import numpy as np
 
 from rlcli.agents.base import Context
-from rlcli.agents.neural import lr_setting
+from rlcli.agents.neural import lr_setting, network_setting
 from rlcli.agents.policy_gradient import PolicyGradientAgent, PolicyGradientSettings, standardize
 from rlcli.agents.rollout import explained_variance
 from rlcli.config.base import Count, Fraction, Schedule, setting
+from rlcli.config.schema import NetworkSettings
 from rlcli.spaces import Transition
 
 
 class ActorCriticSettings(PolicyGradientSettings):
-    lr: Schedule = lr_setting(2e-3, 5e-5)
+    lr: Schedule = lr_setting(1e-3, 5e-5)
+    network: NetworkSettings = network_setting(activation="tanh", layer_norm=True)
     rollout_steps: Count = setting(32, "Steps of each environment between updates.")
     gae_lambda: Fraction = setting(0.9, "0 is one-step TD; 1 is the n-step return.")
     critic: Literal["v", "q"] = setting("v", "What the critic learns: V(s) or Q(s, a).")
-    normalize_advantages: bool = setting(False, "Standardise the advantages of each batch.")
+    normalize_advantages: bool = setting(True, "Standardise the advantages of each batch.")
 
     def rows_per_update(self, num_envs: int) -> int:
         return self.rollout_steps * num_envs

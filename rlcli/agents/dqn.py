@@ -30,11 +30,11 @@ class DQNSettings(NeuralSettings):
     learning_starts: int = setting(1000, "Environment steps before the first update.", ge=0, le=MAX_COUNT)
     train_every: Count = setting(2, "Environment steps between bursts of updates.")
     updates: Count = setting(1, "Gradient steps in a burst.")
-    target_every: Count = setting(250, "Environment steps between copies to the target network.")
+    target_every: Count = setting(100, "Environment steps between copies to the target network.")
     tau: float = setting(
         1.0, "How far each copy moves the target network; below 1 is a soft update.", gt=0, le=1
     )
-    n_step: int = setting(3, "Rewards summed before bootstrapping.", ge=1, le=100_000)
+    n_step: int = setting(1, "Rewards summed before bootstrapping.", ge=1, le=100_000)
     double: bool = setting(True, "Choose the next action with w, and value it with w-.")
     dueling: bool = setting(False, "Learn Q as a state value plus centred advantages.")
     loss: Literal["mse", "huber"] = setting("mse", "huber caps each error's gradient at 1.")
@@ -72,6 +72,11 @@ def td_gradient(
     return loss / len(q)
 
 
+def dueling_map(actions: int) -> np.ndarray:
+    """A dueling network's outputs are V, then A. Q = V + A - mean(A) is this linear map of them."""
+    return np.vstack([np.ones(actions), np.eye(actions) - 1 / actions], dtype=np.float32)
+
+
 class DQN(NeuralAgent):
     """Deep Q-learning, for Discrete actions."""
 
@@ -83,12 +88,8 @@ class DQN(NeuralAgent):
         actions, copies = self.require_discrete_actions(), context.num_envs
         self.online = self.target = self.network("q", actions + settings.dueling)
         self.policy_parts += ("online.weights",)
-        # A dueling network's outputs are V, then A. Q = V + A - mean(A) is this linear map of them.
-        self._duel = (
-            np.vstack([np.ones(actions), np.eye(actions) - 1 / actions], dtype="f4")
-            if settings.dueling
-            else None
-        )
+        self._duel = dueling_map(actions) if settings.dueling else None
+        self.epsilon = settings.epsilon.function()
         if not context.training:
             return
         if settings.target_network:
@@ -105,6 +106,7 @@ class DQN(NeuralAgent):
         self.replay.reserve(settings.batch_size)
         self.learning_parts += ("online.optimizer", "target.weights", "replay")
         self._starts = max(settings.learning_starts, settings.n_step * copies - 1)
+        self._next_due = 0  # no burst or copy falls due before this step
         self._draws, self._q = np.zeros(copies), np.zeros((copies, actions), np.float32)
         self._actions = np.zeros((copies, 1), np.float32)
 
@@ -113,7 +115,7 @@ class DQN(NeuralAgent):
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         inputs = self.inputs(observations, True)
-        self.metrics["rollout/exploration_rate"] = epsilon = self.settings.epsilon.at(self.steps)
+        self.metrics["rollout/exploration_rate"] = epsilon = self.epsilon(self.steps)
         draws = self.rng.random(out=self._draws)
         if len(draws) > 1 or draws.item() >= epsilon:  # a random action needs no values
             self._q = self._as_q(self.online.predict(inputs))
@@ -121,16 +123,18 @@ class DQN(NeuralAgent):
         return self._actions
 
     def observe(self, step: Transition) -> None:
-        settings = self.settings
         self.replay.add(step, self.scale.observe(step))
-        for _ in range(self.times_due(settings.train_every, self._starts) * settings.updates):
-            self.learn(
-                self.replay.sample(settings.batch_size)
-                if settings.replay
-                else self.replay.latest(self._fresh)
-            )
-        for _ in range(self.times_due(settings.target_every)):
+        if self.steps < self._next_due:
+            return
+        settings, replay = self.settings, self.replay
+        train_every, target_every = settings.train_every, settings.target_every
+        for _ in range(self.times_due(train_every, self._starts) * settings.updates):
+            self.learn(replay.sample(settings.batch_size) if settings.replay else replay.latest(self._fresh))
+        for _ in range(self.times_due(target_every)):
             self.target.follow(self.online, settings.tau)
+        self._next_due = self.steps + min(
+            train_every - self.steps % train_every, target_every - self.steps % target_every
+        )
 
     def learn(self, batch: Batch) -> None:
         settings = self.settings
@@ -158,7 +162,7 @@ class DQN(NeuralAgent):
         self, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
     ) -> np.ndarray:
         q = self._as_q(self.online.predict(self.inputs(observations)))
-        return greedy.choose(q, masks, self.settings.epsilon.at(self.steps), rng)
+        return greedy.choose(q, masks, self.epsilon(self.steps), rng)
 
     def q_values(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         return self._as_q(self.online.predict(self.inputs(observations))).astype(float) * self.scale.unit
@@ -167,4 +171,4 @@ class DQN(NeuralAgent):
         return greedy.best_value(self.q_values(observations, masks), masks)
 
     def sampling_chances(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        return greedy.chances(self.q_values(observations, masks), masks, self.settings.epsilon.at(self.steps))
+        return greedy.chances(self.q_values(observations, masks), masks, self.epsilon(self.steps))

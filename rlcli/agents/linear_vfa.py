@@ -43,6 +43,8 @@ class LinearVFA(Agent):
             settings.features, spaces.observations, settings.shape, actions, context.sample_observations
         )
         self.fixed = FixedPolicy(context, settings.stochastic) if settings.policy else None
+        self.epsilon, self._lr = settings.epsilon.function(), settings.lr.function()
+        self._gamma, self._scale_lr, self._replays = settings.gamma, settings.scale_lr, settings.replay
         self._single = function.buffers(1)
         if not context.training:
             return
@@ -90,7 +92,7 @@ class LinearVFA(Agent):
         if self.fixed:
             next_actions[:] = self.fixed.sample(step.next_observations, step.next_masks, self.rng)
         else:
-            self.metrics["rollout/exploration_rate"] = epsilon = self.settings.epsilon.at(self.steps)
+            self.metrics["rollout/exploration_rate"] = epsilon = self.epsilon(self.steps)
             greedy.epsilon_greedy(
                 there.outputs, step.next_masks, epsilon, self.rng.random(out=self._draws), next_actions
             )
@@ -99,7 +101,7 @@ class LinearVFA(Agent):
             self._monte_carlo(step)
         elif self.method in ("lstd", "lspi"):
             self._least_squares(step)
-        elif self.settings.replay:
+        elif self._replays:
             self._replay(step)
         else:
             self._bootstrap(
@@ -128,15 +130,7 @@ class LinearVFA(Agent):
             followed = greedy.choose(next_q, next_masks, 0.0, None)
         elif self.method == "expected-sarsa":
             next_q = np.vecdot(next_q, self._chances(next_observations, next_masks, next_q))[:, None]
-        self._update(here, actions, rewards, terminated, next_q, followed)
-        if (
-            self.method == "q-learning" and self._decay
-        ):  # Watkins: a trace ends at an action that is not greedy
-            for copy, (q, [taken], [best]) in enumerate(
-                zip(next_q.tolist(), next_actions.tolist(), followed.tolist(), strict=True)
-            ):
-                if q[int(taken)] < q[int(best)]:
-                    self.traces.clear(copy)
+        self._update(here, actions, rewards, terminated, next_q, followed, next_actions)
 
     def _monte_carlo(self, step: Transition) -> None:
         self.episodes.add(step)
@@ -147,7 +141,9 @@ class LinearVFA(Agent):
     def _learn_episode(self, copy: int, tail: float) -> None:
         observations, actions, returns = self.episodes.pop(copy, self.settings.gamma, tail)
         visited = self.function.encode(observations)
-        self._update(visited, actions, returns, np.ones(len(returns), bool), visited.outputs, actions)
+        self._update(
+            visited, actions, returns, np.ones(len(returns), bool), visited.outputs, actions, actions
+        )
 
     def _replay(self, step: Transition) -> None:
         self.replay.add(step, step.rewards)
@@ -166,13 +162,14 @@ class LinearVFA(Agent):
         rewards: np.ndarray,
         terminated: np.ndarray,
         next_q: np.ndarray,
+        followed: np.ndarray,
         next_actions: np.ndarray,
     ) -> None:
-        settings, function = self.settings, self.function
-        alpha = settings.lr.at(self.steps) / (function.mean_square_norm if settings.scale_lr else 1.0)
+        function = self.function
+        alpha = self._lr(self.steps) / (function.mean_square_norm if self._scale_lr else 1.0)
         error = traces.td_update(
             function.weights, function.stride, here.indices, here.values, actions, rewards, terminated,
-            next_q, next_actions, alpha, settings.gamma, self._decay, self._trace_kind,
+            next_q, followed, next_actions, alpha, self._gamma, self._decay, self._trace_kind,
             _NEGLIGIBLE_TRACE * function.feature_size, self.traces.z, self.traces.live,
         )  # fmt: skip
         self.updates += len(rewards)
@@ -242,12 +239,12 @@ class LinearVFA(Agent):
     ) -> np.ndarray:
         if self.fixed:
             return self.fixed.sample(observations, masks, rng)
-        return greedy.choose(q, masks, self.settings.epsilon.at(self.steps), rng)
+        return greedy.choose(q, masks, self.epsilon(self.steps), rng)
 
     def _chances(self, observations: np.ndarray, masks: np.ndarray, q: np.ndarray) -> np.ndarray:
         if self.fixed:
             return self.fixed.probabilities(observations, masks)
-        return greedy.chances(q, masks, self.settings.epsilon.at(self.steps))
+        return greedy.chances(q, masks, self.epsilon(self.steps))
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None

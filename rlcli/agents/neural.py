@@ -84,6 +84,7 @@ class NeuralAgent(Agent):
         self.inputs = Inputs(context.spaces.observations, settings.normalize_observations)
         self.scale = RewardScale(settings, settings.gamma if gamma is None else gamma, context.num_envs)
         self.rng = context.generator("actions")
+        self._lr = settings.lr.function()
         self.policy_parts = ("inputs", "scale")
         self.learning_parts = ("rng", "scale.returns")
 
@@ -107,5 +108,5 @@ class NeuralAgent(Agent):
         )
 
     def lr(self) -> float:
-        self.metrics["learning_rate"] = lr = float(self.settings.lr.at(self.steps))
+        self.metrics["learning_rate"] = lr = self._lr(self.steps)
         return lr

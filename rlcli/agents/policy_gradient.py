@@ -16,7 +16,7 @@ from rlcli.config.schema import NetworkSettings
 class PolicyGradientSettings(NeuralSettings):
     network: NetworkSettings = network_setting(activation="tanh")
     max_grad_norm: Positive | None = clip_setting(0.5)
-    entropy: Schedule = setting(0.0, "Weight of the entropy bonus: a number or a schedule.")
+    entropy: Schedule = setting(0.01, "Weight of the entropy bonus: a number or a schedule.")
     initial_std: Positive = setting(1.0, "Box actions: the first spread, where the bounds are -1 and 1.")
     shared_network: bool | Literal["auto"] = setting(
         "auto", "One network for actor and critic; auto: for images."

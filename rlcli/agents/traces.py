@@ -22,7 +22,7 @@ class Traces(Stateful):
     def __init__(self, copies: int, size: int) -> None:
         require_memory(12 * copies * size, "The eligibility traces", "Use fewer features or environments.")
         self.z = np.zeros((copies, size + 1))  # the last column is v_old
-        self.live = np.zeros((copies, size + 1), np.int32)  # the last column counts the others in use
+        self.live = np.zeros((copies, size + 1), np.uint32)  # the last column counts the others in use
 
     def clear(self, copy: int) -> None:
         _clear(self.z, self.live, copy)
@@ -59,6 +59,7 @@ def td_update(
     rewards: np.ndarray,
     terminated: np.ndarray,
     next_values: np.ndarray,
+    followed: np.ndarray,
     next_actions: np.ndarray,
     alpha: float,
     gamma: float,
@@ -70,44 +71,47 @@ def td_update(
 ) -> float:
     """One update for each row, in turn. `decay` is gamma lambda. Returns the sum of |delta|.
 
-    v' is the column of `next_values` that `next_actions` names, or its only column.
+    v' is the column of `next_values` that `followed` names, or its only column. A trace ends where the
+    next action is worth less than that one, as in Watkins's Q(lambda).
     """
     rows, errors = len(indices) // len(rewards), 0.0
     for i in range(len(rewards)):
         a = int(actions[i, 0]) if stride or rows > 1 else 0
-        index, x, shift = indices[i * rows + a % rows], features[i * rows + a % rows], a * stride
+        row, shift = i * rows + a if rows > 1 else i, a * stride
+        index, x = indices[row], features[row]
         v = 0.0
         for k in range(len(x)):
             v += weights[index[k] + shift] * x[k]
-        next_v = (
-            0.0
-            if terminated[i]
-            else next_values[i, int(next_actions[i, 0]) if next_values.shape[1] > 1 else 0]
-        )
+        has_choice = next_values.shape[1] > 1
+        next_v = 0.0 if terminated[i] else next_values[i, int(followed[i, 0]) if has_choice else 0]
         delta = rewards[i] + gamma * next_v - v
         errors += abs(delta)
-
-        along_x = alpha * delta
-        if decay > 0:
-            z, listed, count, overlap = traces[i], live[i], 0, 0.0
-            for n in range(listed[-1]):
-                f = listed[count] = listed[n]
-                z[f] = decay * z[f] if abs(z[f]) > negligible else 0.0
-                count += z[f] != 0
-            for k in range(len(x) if kind == TRUE_ONLINE else 0):
-                overlap += z[index[k] + shift] * x[k]
+        if decay == 0:
             for k in range(len(x)):
-                f = index[k] + shift
-                added = (1 - alpha * overlap) * x[k]
-                if added != 0:
-                    if z[f] == 0 and count < len(weights):
-                        listed[count] = f
-                        count += 1
-                    z[f] = added if kind == REPLACING else z[f] + added
-            drift = v - z[-1] if kind == TRUE_ONLINE else 0.0
-            for n in range(count):
-                weights[listed[n]] += alpha * (delta + drift) * z[listed[n]]
-            listed[-1], z[-1], along_x = count, next_v, -alpha * drift
+                weights[index[k] + shift] += alpha * delta * x[k]
+            continue
+
+        # The weights move along each part of z as it is formed: the decayed trace, then what x adds.
+        z, listed, count = traces[i], live[i], np.uint32(0)
+        drift = v - z[-1] if kind == TRUE_ONLINE else 0.0
+        along_z, overlap = alpha * (delta + drift), 0.0
+        for n in range(listed[-1]):
+            f = listed[count] = listed[n]
+            z[f] = trace = decay * z[f] * (abs(z[f]) > negligible)
+            weights[f] += along_z * trace
+            count += np.uint32(trace != 0)
+        for k in range(len(x) if kind == TRUE_ONLINE else 0):
+            overlap += z[index[k] + shift] * x[k]
         for k in range(len(x)):
-            weights[index[k] + shift] += along_x * x[k]
+            if x[k] != 0:
+                feature = index[k] + shift
+                added = x[k] - z[feature] if kind == REPLACING else (1 - alpha * overlap) * x[k]
+                if z[feature] == 0 and count < len(weights):
+                    listed[count] = feature
+                    count += np.uint32(1)
+                z[feature] += added
+                weights[feature] += along_z * added - alpha * drift * x[k]
+        listed[-1], z[-1] = count, next_v
+        if has_choice and next_values[i, int(next_actions[i, 0])] < next_v:
+            _clear(traces, live, i)
     return errors

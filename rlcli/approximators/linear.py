@@ -1,7 +1,8 @@
 """A linear value function, x(S).w, in any of its three shapes."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -18,7 +19,8 @@ Shape = Literal["state", "state-action", "all-actions"]
 _MARGIN = 0.25  # of the sampled range, added on each side of an estimated bound
 
 
-class Encoded(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Encoded:
     """The active features of a batch of states, and their values under the weights at encoding.
 
     Output a of state i uses row `i * rows + a % rows` of `indices` and `values`, where `rows` is the
@@ -87,13 +89,13 @@ class LinearFunction(Stateful):
         return Encoded(*self.features.buffers(states * self.rows_per_state), np.zeros((states, self.outputs)))
 
     def encode(self, observations: np.ndarray, into: Encoded | None = None) -> Encoded:
-        indices, values, outputs = encoded = into or self.buffers(len(observations))
+        encoded = self.buffers(len(observations)) if into is None else into
         points = self.points(observations)
         if self.shape == "state-action":
             actions = np.tile(np.arange(self.outputs, dtype=np.float32), len(points))
             points = np.column_stack([points.repeat(self.outputs, axis=0), actions])
-        self.features.encode(points, indices, values)
-        _dot(self.weights, indices, values, self.stride, outputs)
+        self.features.encode(points, encoded.indices, encoded.values)
+        _dot(self.weights, encoded.indices, encoded.values, self.stride, encoded.outputs)
         return encoded
 
 

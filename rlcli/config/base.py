@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Self, get_args
 
 from pydantic import (
@@ -136,7 +137,12 @@ class Schedule(Settings):
         )
 
     def at(self, step: int) -> float:
-        return self.end if step >= self.steps else self.start + (self.end - self.start) * step / self.steps
+        return self.function()(step)
+
+    def function(self) -> Callable[[int], float]:
+        """`at` as a plain function, which is several times cheaper to call at every step."""
+        start, end, steps = self.start, self.end, self.steps
+        return lambda step: end if step >= steps else start + (end - start) * step / steps
 
 
 def _at_most_one(schedule: Schedule) -> Schedule:
