@@ -32,7 +32,8 @@ class Features:
         return self.function.encode(self.rows(observations))
 
     def __call__(self, observations):
-        indices, values, _ = self.sparse(observations)
+        encoded = self.sparse(observations)
+        indices, values = encoded.indices, encoded.values
         assert indices.min() >= 0
         dense = np.zeros((len(indices), self.function.features.size))
         np.add.at(dense, (np.arange(len(indices))[:, None], indices), values)
