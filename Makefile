@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 # The release that the tests and figures use. `make TORCH=torch` takes the newest.
 TORCH ?= torch==2.13.0
 
+.DEFAULT_GOAL := train
 .PHONY: train test test-cuda lint wheel
 
 train: $(VENV)/.rlcli
