@@ -13,6 +13,7 @@ import rlcli
 from rlcli.cli.app import app
 from rlcli.cli.output import console
 from rlcli.config import reader
+from rlcli.envs.making import FROM_PYTHON
 from rlcli.store.folder import RunFolder, RunRecord
 
 HIGH, MIDDLE, LOW = [500, 490, 480, 500, 470], [500, 300, 480, 200, 470], [100, 140, 120, 90, 160]
@@ -113,11 +114,31 @@ def test_too_close_to_tell_says_how_many_seeds_would():
     assert "does beat low" in result["verdict"]
 
 
-def test_a_win_that_rests_on_few_seeds_comes_with_a_warning():
-    make_group("high", HIGH)
+@pytest.mark.parametrize(
+    ("few", "many"), [([500, 490], LOW), ([500, 490, 495], [500, 100, 480, 90, 470, 120, 490, 110, 95, 105])]
+)
+def test_a_lead_that_rests_on_few_seeds_is_no_win(few, many):
+    make_group("few", few)
+    make_group("many", many)
+    result = compare("few", "many")
+    (test,) = result["environments"][0]["tests"]
+    assert test["p_value"] == pytest.approx(stats.ttest_ind(few, many, equal_var=False).pvalue)
+    assert test["p_value"] < 0.05
+    assert (result["winner"], test["significant"]) == (None, False)
+    assert f"{len(few)} seeds of few can miss a rare failure" in result["verdict"]
+    assert result["environments"][0]["commands"][-1] == "rlcli compare runs/few-10-seeds runs/many-10-seeds"
+
+
+def test_three_seeds_can_beat_five():
+    make_group("high", HIGH[:3])
     make_group("low", LOW)
-    assert compare("high", "low")["notes"] == []
-    assert "a group of 2 seeds" in compare("high", "low/seed-0", "low/seed-1")["notes"][0]
+    assert compare("high", "low")["winner"] == "high"
+
+
+def test_no_command_is_offered_for_an_environment_made_by_a_function():
+    make_run("a", 1, env={"id": FROM_PYTHON})
+    make_run("b", 2, env={"id": FROM_PYTHON}, agent={"lr": 0.5})
+    assert compare("a", "b")["environments"][0]["commands"] == []
 
 
 def test_holm_withholds_a_win_that_one_test_alone_would_give():
@@ -228,7 +249,7 @@ def test_methods_that_cover_several_environments_get_an_aggregate():
         for name, scores in (("dqn", [0, 1, 1, 2]), ("ppo", [8, 9, 9, 10])):
             agent = {"name": name, "lr": scale}
             make_group(f"{env}/{name}", [scale * score for score in scores], env={"id": env}, agent=agent)
-    make_group("A-v0/other", [3, 4], env={"id": "A-v0"}, agent={"name": "other"})
+    make_group("A-v0/other", [3, 4, 4], env={"id": "A-v0"}, agent={"name": "other"})
     result = compare(".")
     assert [(each["name"], round(each["iqm"], 9)) for each in result["aggregate"]] == [
         ("ppo", 0.9),
@@ -293,12 +314,14 @@ def test_unequal_budgets_are_stated_and_areas_cover_the_shared_steps():
         (["runs/first", "runs/damaged"], "metrics.jsonl, line 1"),
         (["runs/first", "--plot", "curves.gif"], ".png, .svg or .pdf"),
         (["runs/first", "--csv", "runs"], "Cannot write runs"),
+        (["runs/first", "--csv", "link"], "Cannot write link"),
     ],
 )
 def test_mistakes_are_explained(arguments, words):
     make_run("runs/first", 1)
     make_run("runs/damaged", 1).metrics_file.write_text("oops\n")
     Path("runs/empty").mkdir()
+    Path("link").symlink_to("runs/first/run.json")
     result = run_compare(*arguments, "--json", status=2)
     assert words in result.stderr
     assert result.stdout == ""

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import gymnasium as gym
@@ -105,13 +106,16 @@ def test_continuous_actions_without_a_critic():
 
 
 def test_a_map_that_cannot_be_drawn_leaves_the_curves():
-    train("CartPole-v1", out="group/a")
+    train("CartPole-v1", out="mixed/group/a")
+    shutil.copytree("mixed/group/a", "mixed/group/b")
     train(
         "CartPole-v1",
         {"name": "linear-vfa", "features": f"{EXAMPLES}/random_features.py:RandomFeatures"},
-        out="group/b",
+        out="mixed/own",
     )
-    for path, cause in [("group", "one run"), ("group/b", "--trust")]:
+    with pytest.raises(rlcli.InputError, match="different settings"):
+        rlcli.plot("mixed")
+    for path, cause in [("mixed/group", "one run"), ("mixed/own", "--trust")]:
         result = rlcli.plot(path, "a.svg")
         assert "Epsilon" in result.curves and result.map is None and cause in result.notes[0]
         with pytest.raises(rlcli.InputError, match=cause):

@@ -8,7 +8,15 @@ from scipy import stats
 
 from rlcli.analysis.groups import Group
 from rlcli.analysis.runs import Run
-from rlcli.analysis.statistics import Sample, holm, seeds_needed, stratified_iqm, t_interval, welch
+from rlcli.analysis.statistics import (
+    Sample,
+    holm,
+    pooled_p_value,
+    seeds_needed,
+    stratified_iqm,
+    t_interval,
+    welch,
+)
 from rlcli.analysis.tasks import Task
 from rlcli.store.folder import RunRecord
 
@@ -33,7 +41,7 @@ def winners(trials):
     return [Task("", [group(*each) for each in enumerate(trial)], "").verdict.winner for trial in trials]
 
 
-@pytest.mark.parametrize("size", [2, 3, 10, 200])
+@pytest.mark.parametrize("size", [2, 3, 4, 5, 10, 200, 10_001])
 def test_t_interval_matches_scipy(size):
     values = np.random.default_rng(size).normal(-100, 30, size)
     expected = stats.t.interval(0.95, size - 1, values.mean(), stats.sem(values))
@@ -54,6 +62,7 @@ def test_welch_matches_scipy(sizes, spread):
     expected, actual = stats.ttest_ind(a, b, equal_var=False), welch(Sample.of(a), Sample.of(b))
     assert actual.p_value == pytest.approx(expected.pvalue, rel=1e-9)
     assert actual.interval == pytest.approx(tuple(expected.confidence_interval()), rel=1e-9)
+    assert pooled_p_value(Sample.of(a), Sample.of(b)) == pytest.approx(stats.ttest_ind(a, b).pvalue, rel=1e-9)
 
 
 @pytest.mark.parametrize("sizes", [(2, 2), (3, 3), (4, 4), (3, 5)])
@@ -98,6 +107,21 @@ def test_a_false_winner_is_rare(returns, seeds):
     trials = RETURNS[returns](np.random.default_rng(seeds), (1000, 2, seeds)).tolist()
     false_winners = np.mean([winner is not None for winner in winners(trials)])
     assert false_winners <= 0.065  # 5%, and two standard errors of the simulation
+
+
+@pytest.mark.parametrize("sizes", [(2, 2), (2, 10), (3, 10), (5, 30)])
+@pytest.mark.parametrize("returns", RETURNS)
+def test_a_false_winner_is_rare_on_few_seeds_against_many(returns, sizes):
+    random = np.random.default_rng(sizes)
+    trials = zip(*(RETURNS[returns](random, (1000, size)).tolist() for size in sizes), strict=True)
+    assert np.mean([winner is not None for winner in winners(trials)]) <= 0.065
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_with_equal_counts_welchs_test_alone_decides(seeds):
+    trials = np.random.default_rng(seeds).normal([[0], [3]], [[1], [3]], (200, 2, seeds))
+    expected = stats.ttest_ind(trials[:, 0], trials[:, 1], axis=1, equal_var=False).pvalue < 0.05
+    assert [winner is not None for winner in winners(trials.tolist())] == expected.tolist()
 
 
 def test_a_false_winner_is_rare_among_many_groups():

@@ -73,6 +73,7 @@ def _task(task: Task) -> dict[str, Any]:
                 "interval": test.difference.interval,
                 "p_value": test.difference.p_value,
                 "adjusted_p_value": test.adjusted_p,
+                "significant": test.significant,
             }
             for test in task.verdict.tests
         ],

@@ -7,8 +7,6 @@ from rlcli.analysis.groups import Group, partition
 from rlcli.analysis.runs import Run
 from rlcli.analysis.tasks import Task
 
-FEW_SEEDS = 5
-
 
 def outcome(run: Run) -> str:
     """Why a run has no score."""
@@ -48,10 +46,3 @@ def task_notes(task: Task) -> Iterator[str]:
     if len(budgets) > 1:
         each = [f"{part[0].steps:,} steps for {text.listing([g.name for g in part])}" for part in budgets]
         yield f"Budgets are unequal on {task.name}: {'; '.join(each)}."
-    # On returns with two modes, Welch's test is too eager with two seeds, or with few against many.
-    sizes = [group.seeds for group in task.groups if group.seeds]
-    if task.verdict.winner and (min(sizes) < 3 or min(sizes) <= min(FEW_SEEDS, 0.6 * max(sizes))):
-        yield (
-            f"The verdict on {task.name} rests on a group of {min(sizes)} seeds, which can miss a rare "
-            "failure or success. Confirm it with more seeds, as many on each side."
-        )

@@ -1,18 +1,23 @@
-"""Intervals and tests. They use scipy.special, since importing scipy.stats takes over a second."""
+"""Intervals and tests.
+
+Importing scipy.stats takes over a second, so the tests use scipy.special. The interval of one mean ends
+every `eval` and `train --seeds`, and waits for neither.
+"""
 
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 ALPHA = 0.05
 POWER = 0.8
 MAX_SEEDS = 1000  # `seeds_needed` looks no further
 RESAMPLES = 2000
+_NEWTON_STEPS = 10
 
 Interval = tuple[float, float]
 
@@ -40,9 +45,21 @@ class Difference:
     p_value: float
 
 
-def t_critical(degrees_of_freedom: float) -> float:
-    """How many standard errors a 95% interval reaches on each side."""
-    return float(special.stdtrit(degrees_of_freedom, 1 - ALPHA / 2))
+@cache
+def t_critical(freedom: int) -> float:
+    """How many standard errors a 95% interval reaches on each side.
+
+    P(|T| < sqrt(freedom) tan(angle)) is a finite series in the angle, which Newton's method inverts.
+    """
+    angle = 0.0
+    for _ in range(_NEWTON_STEPS):
+        sin, cos = math.sin(angle), math.cos(angle)
+        covered, slope = (2 * angle / math.pi, 2 / math.pi) if freedom % 2 else (sin, cos)
+        for lower in range(2 - freedom % 2, freedom, 2):
+            covered += slope * sin * cos / lower
+            slope *= cos * cos * (lower + 1) / lower
+        angle += (1 - ALPHA - covered) / slope
+    return math.sqrt(freedom) * math.tan(angle)
 
 
 def t_interval(values: ArrayLike) -> Interval | None:
@@ -56,6 +73,8 @@ def t_interval(values: ArrayLike) -> Interval | None:
 
 def welch(a: Sample, b: Sample) -> Difference:
     """Welch's two-sided test of a's mean minus b's. Each needs two or more values."""
+    from scipy import special
+
     size = a.mean - b.mean
     squared_error = a.variance / a.size + b.variance / b.size
     if squared_error == 0:
@@ -65,9 +84,21 @@ def welch(a: Sample, b: Sample) -> Difference:
     share = a.variance / a.size / squared_error
     freedom = 1 / (share**2 / (a.size - 1) + (1 - share) ** 2 / (b.size - 1))
     error = math.sqrt(squared_error)
-    margin = t_critical(freedom) * error
+    margin = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
     p_value = 2 * float(special.stdtr(freedom, -abs(size) / error))
     return Difference(size, (size - margin, size + margin), p_value)
+
+
+def pooled_p_value(a: Sample, b: Sample) -> float:
+    """Student's two-sided test, which gives both sides one variance. With equal sizes it is <= Welch's."""
+    from scipy import special
+
+    freedom = a.size + b.size - 2
+    variance = ((a.size - 1) * a.variance + (b.size - 1) * b.variance) / freedom
+    if variance == 0:
+        return welch(a, b).p_value
+    error = math.sqrt(variance / a.size + variance / b.size)
+    return 2 * float(special.stdtr(freedom, -abs(a.mean - b.mean) / error))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -83,6 +114,8 @@ def seeds_needed(a: Sample, b: Sample, alpha: float = ALPHA) -> int | None:
 
     None if there is no difference, or it would take more than MAX_SEEDS.
     """
+    from scipy import special
+
     gap, variance = abs(a.mean - b.mean), a.variance + b.variance
 
     def enough(size: int) -> bool:

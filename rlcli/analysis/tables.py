@@ -117,6 +117,7 @@ def leader_tests(task: Task) -> Table | None:
             text.span(test.difference.interval),
             text.probability(test.difference.p_value),
             text.probability(test.adjusted_p),
+            "yes" if test.significant else "no",
         ]
         for test in tests
         if test.ahead is tests[0].ahead
@@ -124,9 +125,8 @@ def leader_tests(task: Task) -> Table | None:
     caption = (
         f"Welch's test. Holm's correction covers all {len(tests):,} pairs; the intervals are uncorrected."
     )
-    return Table(
-        f"The lead of {tests[0].ahead.name}", ["over", "lead", "95% interval", "p", "Holm p"], rows, caption
-    )
+    header = ["over", "lead", "95% interval", "p", "Holm p", "beaten"]
+    return Table(f"The lead of {tests[0].ahead.name}", header, rows, caption)
 
 
 def details(task: Task) -> list[Table]:

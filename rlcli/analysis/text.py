@@ -1,14 +1,24 @@
 """Numbers, lists and users' text, as every kind of output writes them."""
 
 import json
+import re
 from collections.abc import Sequence
 
 MISSING = "-"
 
+_CONTROL_CODES = re.compile(
+    r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+
+
+def plain(text: object) -> str:
+    """`text` with control codes and undecodable bytes spelt out, so that a terminal does not obey it."""
+    return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], str(text))
+
 
 def printable(text: object) -> str:
-    """`text` on one line, with control codes and undecodable bytes spelt out."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(text))
+    """`plain`, on one line."""
+    return plain(text).replace("\n", "\\n")
 
 
 def number(value: float | None) -> str:

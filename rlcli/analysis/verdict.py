@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from rlcli.analysis import text
 from rlcli.analysis.groups import Group
-from rlcli.analysis.statistics import ALPHA, MAX_SEEDS, Difference, holm, seeds_needed, welch
+from rlcli.analysis.statistics import ALPHA, MAX_SEEDS, Difference, holm, pooled_p_value, seeds_needed, welch
 from rlcli.store.folder import RUNS, RunFolder
 
+FEWEST_SEEDS = 3  # on each side of a win
 USUAL_SEEDS = 10
 MAX_SUGGESTED_SEEDS = 100
 MAX_SUGGESTED_GROUPS = 4
@@ -20,11 +21,8 @@ class PairTest:
     ahead: Group
     behind: Group
     difference: Difference  # in favour of `ahead`, so never negative
-    adjusted_p: float
-
-    @property
-    def significant(self) -> bool:
-        return self.adjusted_p < ALPHA
+    adjusted_p: float  # Welch's
+    significant: bool
 
 
 @dataclass(frozen=True)
@@ -37,20 +35,30 @@ class Verdict:
 
 
 def _test_pairs(ranked: list[Group]) -> list[PairTest]:
-    """Every pair is tested, since the leader was picked after seeing the scores."""
-    pairs = list(itertools.combinations([group for group in ranked if group.seeds > 1], 2))
+    """Every pair is tested, since the leader was picked after seeing the scores.
+
+    Where returns have two modes, a few seeds often share one, and Welch's test believes their small
+    variance. So a win also takes FEWEST_SEEDS a side, and the agreement of the pooled-variance test.
+    """
+    if not (pairs := list(itertools.combinations([group for group in ranked if group.seeds > 1], 2))):
+        return []
     differences = [
         welch(*sorted((a.sample, b.sample), key=lambda sample: sample.mean, reverse=True)) for a, b in pairs
     ]
-    adjusted = holm([difference.p_value for difference in differences]) if pairs else []
+    p_values = [difference.p_value for difference in differences]
+    of_both = [max(p, pooled_p_value(a.sample, b.sample)) for p, (a, b) in zip(p_values, pairs, strict=True)]
     return [
-        PairTest(ahead, behind, difference, p_value)
-        for (ahead, behind), difference, p_value in zip(pairs, differences, adjusted, strict=True)
+        PairTest(a, b, difference, adjusted, strict < ALPHA and min(a.seeds, b.seeds) >= FEWEST_SEEDS)
+        for (a, b), difference, adjusted, strict in zip(
+            pairs, differences, holm(p_values), holm(of_both), strict=True
+        )
     ]
 
 
 def _commands(groups: list[Group], seeds: int) -> list[str]:
     """Train the first few groups on `seeds` seeds each, in new folders, and compare those."""
+    if any(group.settings.get("env.id") == "<factory>" for group in groups):
+        return []  # no command can name a Python function
     commands, folders = [], []
     for group in groups[:MAX_SUGGESTED_GROUPS]:
         stem = (re.sub(r"[^\w.=]+", "-", group.name).strip("-.")[:80] or "group") + f"-{seeds}-seeds"
@@ -110,10 +118,16 @@ def _undecided(open_tests: list[PairTest], pairs: int) -> tuple[str, int | None]
     if test.difference.size == 0:
         score = text.number(leader.score)
         if test.difference.interval is None:
-            return f"{opening}: both scored {score} on every seed, so try fewer steps or a harder task", None
+            advice = "try fewer steps if both have learned the task, or more if neither has"
+            return f"{opening}: both scored {score} on every seed, so {advice}", None
         return f"{opening}: both average {score}", None
-    needed = seeds_needed(leader.sample, rival.sample, ALPHA / pairs)
     lead = f"it leads by {text.number(test.difference.size)} ({_evidence(test, pairs > 1)})"
+    needed = seeds_needed(leader.sample, rival.sample, ALPHA / pairs)
+    if test.adjusted_p < ALPHA:  # the few seeds' variance is in doubt, and so is `needed`
+        fewer = min(rival, leader, key=lambda group: group.seeds)
+        doubt = f"{fewer.seeds} seeds of {fewer.name} can miss a rare failure or success"
+        needed = max(USUAL_SEEDS, needed or 0)
+        return f"{opening}: {lead}, but {doubt}, so try {needed} seeds a side", needed
     cost = f"about {needed}" if needed else f"more than {MAX_SEEDS:,}"
     return f"{opening}: {lead}, and a gap of that size would take {cost} seeds a side to show", needed
 

@@ -1,10 +1,12 @@
 """`rlcli compare`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from rlcli.analysis import text
 from rlcli.cli.output import Json, console, job, notice, print_json, say
 
 if TYPE_CHECKING:
@@ -65,13 +67,11 @@ def show_comparison(comparison: "Comparison") -> None:
 
 
 def _show_verdict(sentence: str, commands: list[str]) -> None:
-    from rlcli.analysis.text import printable
-
     say(sentence, "bold")
     if commands:
         say("To settle it:")
         for command in commands:
-            say(f"  {printable(command)}", "cyan")
+            say(f"  {text.printable(command)}", "cyan")
 
 
 def _show_table(table: "Table") -> None:
@@ -106,8 +106,6 @@ def _show_table(table: "Table") -> None:
 
 def _show_in_halves(table: "Table") -> None:
     """A table too wide for the terminal, as two with the same rows."""
-    from dataclasses import replace
-
     middle = len(table.header) // 2 + 1
     left, right = zip(
         *((line[:middle], [line[0], *line[middle:]]) for line in (table.header, *table.rows)), strict=True
@@ -119,7 +117,7 @@ def _show_in_halves(table: "Table") -> None:
 def _show_curves(task: "Task") -> None:
     from rich.text import Text
 
-    from rlcli.analysis import tables, terminal, text
+    from rlcli.analysis import tables, terminal
     from rlcli.analysis.curves import threshold_in_view
 
     curves = task.curves(len(terminal.COLORS))

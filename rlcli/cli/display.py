@@ -7,6 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rlcli.analysis.text import number
 from rlcli.cli.output import console, notice
 from rlcli.training.watching import Watcher
 
@@ -20,11 +21,6 @@ if TYPE_CHECKING:
 _BLOCKS = "▁▂▃▄▅▆▇█"
 REDRAW_SECONDS = 0.12
 _PLAIN_LINES = 10  # in a run, unless a minute passes first
-
-
-def number(value: float) -> str:
-    """A return, to a precision that suits its size."""
-    return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}"
 
 
 def duration(seconds: float) -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rlcli.analysis.text import count, number, span
 from rlcli.cli.output import Json, Trust, job, notice, print_json, say
 
 if TYPE_CHECKING:
@@ -81,12 +82,11 @@ def _note_capped(results: "list[Evaluation]") -> None:
 
 
 def _episodes(result: "Evaluation") -> str:
-    played, style = len(result.returns), "sampled" if result.stochastic else "greedy"
-    return f"{played} {style} episode{'s' * (played > 1)} of {result.env}, seed {result.seed}"
+    played = count(len(result.returns), "sampled episode" if result.stochastic else "greedy episode")
+    return f"{played} of {result.env}, seed {result.seed}"
 
 
 def _show_group(result: "GroupEvaluation") -> None:
-    from rlcli.cli.display import number
     from rlcli.cli.summary import over_seeds
 
     runs, means = result.runs, [run.mean_return for run in result.runs]
@@ -101,11 +101,9 @@ def _show_group(result: "GroupEvaluation") -> None:
 
 
 def _show(result: "Evaluation") -> None:
-    from rlcli.cli.display import number
-
     returns, lengths = result.returns, result.lengths
     say(f"{result.checkpoint}: {_episodes(result)}", "dim")
-    interval = "  (95% interval {} to {})".format(*map(number, result.interval)) if result.interval else ""
+    interval = f"  (95% interval {span(result.interval)})" if result.interval else ""
     say(f"mean return  {number(result.mean_return)}{interval}", "bold")
     if result.std is not None:
         say(f"spread       sd {number(result.std)}, from {number(min(returns))} to {number(max(returns))}")

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlcli.cli.display import REDRAW_SECONDS, Notices, duration, live_view, number, recent_return
-from rlcli.cli.output import console, notice, plain
+from rlcli.analysis.text import number, plain
+from rlcli.cli.display import REDRAW_SECONDS, Notices, duration, live_view, recent_return
+from rlcli.cli.output import console, notice
 from rlcli.experiments.varying import describe
 from rlcli.experiments.watching import GroupWatcher
 

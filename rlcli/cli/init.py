@@ -26,7 +26,10 @@ def init(
     if schema or reference:
         with job():
             text = starting.editor_schema(agent) if schema else starting.settings_page()
-        print(text, end="")
+        if as_json and not schema:
+            print_json({"reference": text})
+        else:
+            print(text, end="")
         return
     with job():
         written = starting.init(file, env=env, agent=agent)

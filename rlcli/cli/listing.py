@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import rlcli
-from rlcli.cli.output import Json, console, job, notice, plain, print_json
+from rlcli.analysis import text
+from rlcli.cli.output import Json, console, job, notice, print_json
 
 if TYPE_CHECKING:
     from rlcli.experiments.listing import Entry
@@ -42,17 +43,12 @@ def _list_presets(as_json: bool) -> None:
 
 
 def _list_agents(as_json: bool) -> None:
-    from rich.table import Table
-
     with job():
         agents = rlcli.list_agents()
     if as_json:
         print_json({"agents": agents})
-        return
-    table = Table("name", "summary", box=None, header_style="dim", pad_edge=False)
-    for agent in agents:
-        table.add_row(plain(agent["name"]), plain(agent["summary"]))
-    console().print(table)
+    else:
+        _show(["name", "summary"], [[agent["name"], agent["summary"]] for agent in agents])
 
 
 def _list_runs(folder: str | None, as_json: bool) -> None:
@@ -74,8 +70,6 @@ def _cell(value: object) -> str:
 
 
 def _row(entry: "Entry") -> list[str]:
-    from rlcli.analysis import text
-
     def names(listed: list[str]) -> str:
         short = [PurePath(name).name if ".py:" in name else name for name in listed]
         return text.listing(short, 2) if short else text.MISSING
@@ -90,9 +84,7 @@ def _show(header: Sequence[str], rows: list[list[str]]) -> None:
     """Each row is one line, however narrow the terminal, so that a path can be copied and searched for."""
     from rich.text import Text
 
-    from rlcli.analysis.text import printable
-
-    lines = [[Text(printable(cell)) for cell in row] for row in (header, *rows)]
+    lines = [[Text(text.printable(cell)) for cell in row] for row in (header, *rows)]
     kept = [index for index in range(len(header)) if any(row[index] for row in rows)]
     for index in kept:
         width = max(line[index].cell_len for line in lines)

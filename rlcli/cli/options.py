@@ -1,5 +1,6 @@
 """The arguments and options that the training commands share."""
 
+import glob
 from pathlib import Path
 from typing import Annotated
 
@@ -9,12 +10,9 @@ import typer
 def _complete_config(typed: str) -> list[str]:
     from rlcli.config.sources import presets
 
-    files = (
-        str(path) for path in Path().glob(f"{typed}*") if path.is_dir() or path.suffix in (".yaml", ".yml")
-    )
-    return [name for name in presets() if name.startswith(typed)] + (
-        [] if Path(typed).is_absolute() else list(files)
-    )
+    paths = glob.glob(f"{glob.escape(typed)}*")
+    files = [path for path in paths if Path(path).is_dir() or path.endswith((".yaml", ".yml"))]
+    return [name for name in presets() if name.startswith(typed)] + files
 
 
 ConfigArgument = Annotated[

@@ -3,7 +3,6 @@
 import atexit
 import json
 import os
-import re
 import shlex
 import sys
 import traceback
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rlcli.analysis.text import plain
 from rlcli.errors import InputError, JobError, NeedsTrust
 
 if TYPE_CHECKING:
@@ -21,13 +21,6 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Import the code that the stored run names.")]
-
-_CONTROL_CODES = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def plain(text: object) -> str:
-    """`text` with its control codes spelt out, so that a terminal shows it and does not obey it."""
-    return _CONTROL_CODES.sub(lambda code: ascii(code[0])[1:-1], str(text))
 
 
 @cache

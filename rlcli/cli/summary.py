@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from rlcli.cli.display import display, duration, number
+from rlcli.analysis.statistics import t_interval
+from rlcli.analysis.text import number, span
+from rlcli.cli.display import display, duration
 from rlcli.cli.output import command, job, notice, print_json, say
 from rlcli.experiments.results import GroupResult, RunsFailed, SweepResult
 from rlcli.store.folder import find_runs
@@ -97,14 +99,10 @@ def _suggest_next(folder: Path, other: str, logs: Path, write: Write) -> None:
 
 def over_seeds(values: list[float]) -> str:
     """A mean with its interval."""
-    from rlcli.analysis.statistics import t_interval
-
     mean = number(sum(values) / len(values))
     if not (interval := t_interval(values)):
         return f"{mean} on 1 seed"
-    spread = (
-        "all equal" if min(values) == max(values) else "95% interval {} to {}".format(*map(number, interval))
-    )
+    spread = "all equal" if min(values) == max(values) else f"95% interval {span(interval)}"
     return f"{mean} over {len(values)} seeds ({spread})"
 
 

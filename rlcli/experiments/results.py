@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Self
 
+from rlcli.analysis.statistics import t_interval
 from rlcli.errors import JobError
 from rlcli.store.folder import find_runs
 from rlcli.training.results import Result
@@ -23,12 +24,6 @@ def overall_status(statuses: Iterable[str]) -> str:
     if seen == {"finished"}:
         return "finished"
     return "failed" if "failed" in seen and seen <= {"finished", "failed"} else "interrupted"
-
-
-def interval_of(values: list[float]) -> tuple[float, float] | None:
-    from rlcli.analysis.statistics import t_interval
-
-    return t_interval(values)
 
 
 @dataclass(frozen=True)
@@ -73,7 +68,7 @@ class GroupResult(Runs):
     @property
     def interval(self) -> tuple[float, float] | None:
         """The 95% t interval of `mean_return`, over seeds."""
-        return interval_of(self.returns)
+        return t_interval(self.returns)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"mean_return": self.mean_return, "interval": self.interval}
@@ -115,7 +110,7 @@ class GroupEvaluation:
     @property
     def interval(self) -> tuple[float, float] | None:
         """The 95% t interval over seeds. Episodes are never counted as seeds."""
-        return interval_of([run.mean_return for run in self.runs])
+        return t_interval([run.mean_return for run in self.runs])
 
     @property
     def returns(self) -> list[float]:

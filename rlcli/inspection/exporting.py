@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from rlcli.analysis.output import destination, write_output
 from rlcli.errors import InputError, JobError, import_extra
-from rlcli.inspection.files import destination, writing
 from rlcli.inspection.points import Points
 from rlcli.spaces import Actions
 from rlcli.training.policy import PathLike, Policy, load
@@ -44,8 +44,7 @@ def export(path: PathLike, out: PathLike | None = None, *, best: bool = False, t
     with policy.backend.limited_threads():
         model = model_of(policy.agent)
         _check(content := model.SerializeToString(), policy)
-    with writing(file) as partial:
-        partial.write_bytes(content)
+    write_output(file, content)
     return Export(
         file, policy.checkpoint.path, describe(model.graph.input), describe(model.graph.output), CHECKED
     )

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rlcli.analysis import text
+from rlcli.analysis.output import destination, write_output
+from rlcli.analysis.settings import experiment_settings, fingerprint
 from rlcli.analysis.style import figure_format, new_figure, paper_style, render
 from rlcli.errors import InputError, NeedsTrust
 from rlcli.inspection import curve_figure, map_figure
-from rlcli.inspection.files import destination, writing
 from rlcli.inspection.maps import Map, Places, survey
 from rlcli.store.folder import find_runs
 from rlcli.training.policy import PathLike, load
@@ -54,6 +55,11 @@ def plot(
     kind, runs, name = figure_format(file), find_runs(path), text.shorten(text.printable(path), 60)
     if only not in (None, "curves", "map"):
         raise InputError(f"only is {only!r}. Choose from: curves, map.")
+    if len(runs) > 1 and len({fingerprint(experiment_settings(run.config())) for run in runs}) > 1:
+        raise InputError(
+            f"{path} holds runs with different settings. Name one run or group, or draw them side by side "
+            "with `rlcli compare --plot FILE`."
+        )
     curves = {} if only == "map" else curve_figure.panels([run.metrics() for run in runs])
     if only == "curves" and not curves:
         raise InputError(f"{path} has no logged metrics. Name the folder of a run that has trained.")
@@ -86,6 +92,5 @@ def plot(
         subfigures = figure.subfigures(len(parts), squeeze=False, height_ratios=heights)
         for subfigure, (_, draw) in zip(subfigures.flat, parts, strict=True):
             draw(subfigure)
-    with writing(file) as unfinished:
-        unfinished.write_bytes(render(figure, kind))
+    write_output(file, render(figure, kind))
     return Plot(file, list(curves), found, notes)

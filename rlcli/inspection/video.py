@@ -12,9 +12,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rlcli.analysis.output import writing
 from rlcli.envs.making import Recipe
 from rlcli.errors import InputError, JobError, import_extra, missing_extra
-from rlcli.inspection.files import writing
 from rlcli.training.evaluation import Evaluation, Player, evaluate
 from rlcli.training.policy import PathLike
 
