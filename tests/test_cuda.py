@@ -74,6 +74,14 @@ def test_resuming_on_the_gpu_is_exact(agent):
 
 
 @pytest.mark.parametrize("agent", AGENTS[:2], ids=lambda agent: agent["name"])
+def test_resuming_a_cnn_on_the_gpu_is_exact(agent):
+    config = {"agent": agent, "steps": 600, "device": "cuda"}
+    whole = rlcli.train(config, env=Lamp)
+    part = rlcli.train(config, env=Lamp, callback=lambda row: row["step"] >= 300)
+    assert rlcli.resume(part, env=Lamp).checkpoint.read_bytes() == whole.checkpoint.read_bytes()
+
+
+@pytest.mark.parametrize("agent", AGENTS[:2], ids=lambda agent: agent["name"])
 def test_a_cnn_learns_from_pixels(agent):
     result = rlcli.train({"agent": agent | {"lr": 2e-4}, "steps": 2000}, env=Lamp)
     policy = rlcli.load(result)

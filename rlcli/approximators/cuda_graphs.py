@@ -3,6 +3,8 @@
 Warming up and capturing only compute outputs and gradients. They never update a weight.
 """
 
+import gc
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from typing import cast
@@ -29,6 +31,7 @@ class _Captured:
         if rows not in self._graphs and len(self._graphs) < _MOST_GRAPHS:
             self._uses[rows] += 1
             if self._uses[rows] > _CAPTURE_AFTER:
+                gc.collect()  # an earlier run's graph, if collected during this capture, would break it
                 with torch.cuda.device(inputs.device):
                     self._graphs[rows] = self._capture(inputs.clone())
         return self._graphs.get(rows, self._eager)(inputs)
@@ -53,6 +56,8 @@ class Graphs:
         return replay
 
     def _capture_training(self, static_inputs: Tensor) -> Pass:
+        # make_graphed_callables causes this by warming up on a side stream. The gradients are unaffected.
+        warnings.filterwarnings("ignore", "The AccumulateGrad node's stream does not match")
         # A new container each time, because make_graphed_callables replaces its module's forward.
         graphed = torch.cuda.make_graphed_callables(nn.Sequential(self._module), (static_inputs,))
         return cast(Pass, graphed)

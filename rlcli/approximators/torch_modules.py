@@ -111,7 +111,6 @@ class Network(nn.Module):
     def forward(self, inputs: Tensor) -> Tensor:
         numbers, images = split_inputs(self.architecture, inputs)
         outputs: Tensor = self._run(numbers, *images)
-        if not self.architecture.constants:
+        if self.constants is None:
             return outputs
-        assert self.constants is not None
         return torch.cat([outputs, self.constants.expand(len(outputs), -1)], 1)

@@ -1,5 +1,7 @@
 """torch's tensors, modules, optimisers and generators as parts of a run's state."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -89,3 +91,15 @@ class TorchGenerators(Stateful):
         if self._device.type != "cpu" and self._device.type in state:
             stored = torch.tensor(state[self._device.type])
             torch.get_device_module(self._device).set_rng_state(stored, self._device)
+
+
+@contextmanager
+def repeatable_convolutions() -> Iterator[None]:
+    """Left to itself, cuDNN may choose algorithms whose sums differ from run to run."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before

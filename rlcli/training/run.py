@@ -84,11 +84,11 @@ class Run:
 
         self.generators = Stateful()
         if self.backend.engine == "torch":
-            from rlcli.approximators.torch_state import TorchGenerators
+            from rlcli.approximators.torch_state import TorchGenerators, repeatable_convolutions
 
-            self.generators = TorchGenerators(
-                int(generator(config.seed, "torch").integers(2**63)), self.backend.device
-            )
+            self._open.enter_context(repeatable_convolutions())
+            seed = int(generator(config.seed, "torch").integers(2**63))
+            self.generators = TorchGenerators(seed, self.backend.device)
         sample = None if stored else self._sample_observations
         self.agent = build_agent(config, self.spaces, self.backend, self.followed, True, sample)
 
