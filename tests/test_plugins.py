@@ -24,6 +24,7 @@ class Net(torch.nn.Module):
     def forward(self, x): return self.layer(x)
 """
 WITH_MODULE = "def __init__(self, s, c): super().__init__(s, c); self.net = torch.nn.Linear(1, 1)"
+WITH_POLICY_KEY = "class Settings(rlcli.AgentSettings): policy: str = 'softmax'"
 ROLES = {
     "agent": "mine.py:Mine",
     "network": {"name": "ppo", "network": "mine.py:Mine"},
@@ -38,6 +39,7 @@ ROLES = {
         ("agent", "class Mine: pass", "subclass of rlcli.Agent"),
         ("agent", "class Mine(rlcli.Agent): pass", "must define act, choose, observe"),
         ("agent", "class Mine(Works): Settings = dict", "subclass of rlcli.AgentSettings"),
+        ("agent", f"class Mine(Works):\n {WITH_POLICY_KEY}", "key 'policy'.*another name"),
         ("agent", "class Mine(Works):\n def __init__(self): pass", r"__init__\(self, settings, context\)"),
         ("agent", "class Mine(Works):\n def __init__(self, s, c): pass", r"Call super\(\).__init__"),
         ("agent", "class Mine(Works):\n def act(self, x): pass", r"act\(self, observations, masks\)"),

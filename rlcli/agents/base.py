@@ -41,6 +41,7 @@ class Agent(ABC):
     engines: ClassVar[tuple[str, ...]] = ("torch",)
     policy_parts: tuple[str, ...] = ()
     learning_parts: tuple[str, ...] = ()
+    caution = ""  # shown as a warning before training begins
 
     def __init__(self, settings: Any, context: Context) -> None:
         self.settings = settings

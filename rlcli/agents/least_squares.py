@@ -9,6 +9,9 @@ from rlcli.approximators.linear import Encoded, LinearFunction
 from rlcli.compiling import kernel
 from rlcli.state import Stateful, require_memory
 
+_MOST_QUICK_WEIGHTS = 5000  # a solution's time grows as the cube of the weights, and its memory as the square
+_FIX = "Lower agent.features.tilings and agent.features.tiles, or use agent.features=rbf or polynomial."
+
 
 class LeastSquares(Stateful):
     saved = ("a", "b", "z")
@@ -17,7 +20,9 @@ class LeastSquares(Stateful):
         self, function: LinearFunction, copies: int, gamma: float, trace_lambda: float, ridge: float
     ) -> None:
         size = len(function.weights)
-        require_memory(24 * size**2, f"Least squares over {size:,} weights", "Use fewer features.")
+        what = f"Least squares over {size:,} weights"
+        require_memory(24 * size**2, what, _FIX)
+        self.caution = f"{what} will be very slow. {_FIX}" if size > _MOST_QUICK_WEIGHTS else ""
         self.a, self.b, self.z = np.zeros((size, size)), np.zeros(size), np.zeros((copies, size))
         self._function, self._gamma, self._decay, self._ridge = function, gamma, gamma * trace_lambda, ridge
 

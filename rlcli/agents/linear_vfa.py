@@ -67,6 +67,7 @@ class LinearVFA(Agent):
         if self.method in ("lstd", "lspi"):
             trace_lambda = settings.trace_lambda if self.method == "lstd" else 0.0
             self.system = LeastSquares(function, copies, settings.gamma, trace_lambda, settings.ridge)
+            self.caution = self.system.caution
             self.learning_parts += ("system",) if self.method == "lstd" else ()
         if settings.replay or self.method == "lspi":
             self.replay = Replay(
@@ -214,10 +215,8 @@ class LinearVFA(Agent):
             batch = self.replay.take(start, min(start + _LSPI_CHUNK, self.replay.used))
             if len(batch.slots):
                 here, there = map(self.function.encode, (batch.observations, batch.next_observations))
-                actions, best = (
-                    batch.actions.astype(np.float32)[:, None],
-                    greedy.choose(there.outputs, batch.next_masks, 0.0, None),
-                )
+                actions = batch.actions.astype(np.float32)[:, None]
+                best = greedy.choose(there.outputs, batch.next_masks, 0.0, None)
                 self.system.add(here, actions, batch.returns, batch.discounts == 0, there, best)
 
     def _begin_episodes(self, copies: list[int]) -> None:

@@ -54,6 +54,11 @@ def agent_class(name: str) -> "type[Agent]":
         raise InputError(f"{name} must define {', '.join(sorted(found.__abstractmethods__))}.")
     if not (isinstance(found.Settings, type) and issubclass(found.Settings, AgentSettings)):
         raise InputError(f"{name}.Settings must be a subclass of rlcli.AgentSettings.")
+    if (policy := found.Settings.model_fields.get("policy")) and policy.default not in (None, "random"):
+        raise InputError(
+            f"{name}.Settings has a key 'policy', which rlcli reads as the fixed policy of a prediction. "
+            "Give yours another name."
+        )
     return found
 
 

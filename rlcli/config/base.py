@@ -86,8 +86,11 @@ class Settings(BaseModel):
             return given
         filled = dict(given)
         for key, field in cls.model_fields.items():
-            if isinstance(field.default, dict) and isinstance(given.get(key), dict):
-                filled[key] = field.default | given[key]
+            default = field.default
+            if field.annotation is Schedule and isinstance(default, int | float):
+                default = Schedule.as_mapping(default)
+            if isinstance(default, dict) and isinstance(given.get(key), dict):
+                filled[key] = default | given[key]
         return filled
 
     @field_validator("*", mode="before")

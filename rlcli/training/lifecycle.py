@@ -44,6 +44,10 @@ CHANGEABLE = (
     "env.subprocess",
 )
 _BACKEND = ("engine", "device", "threads")
+_NORMALIZING_WRAPPERS = {
+    "NormalizeObservation": "normalize_observations",
+    "NormalizeReward": "normalize_rewards",
+}
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
@@ -76,6 +80,7 @@ def train_run(
         stop_on_signals() as stop,
     ):
         record, loop = new_record(run), Loop(run, watcher, callback)
+        _warn_before_training(run, watcher)
         folder = RunFolder(claim_folder(None if out is None else Path(out), label_for(draft, run)))
         with locked(folder.path):
             return _carry_on(loop, Shelf(folder), record, None, stop, clock)
@@ -164,6 +169,26 @@ def _require_same_config(run: Run, stored: Checkpoint, folder: RunFolder) -> Non
         )
 
 
+def _warn_before_training(run: Run, watcher: Watcher) -> None:
+    if run.agent.caution:
+        watcher.warn(run.agent.caution)
+    for wrapper in run.config.env.wrappers:
+        if key := _NORMALIZING_WRAPPERS.get(wrapper.name.removeprefix("gymnasium.wrappers.")):
+            watcher.warn(
+                f"{wrapper.name} keeps statistics that are neither saved nor shared with evaluation, "
+                f"so scores will mislead. Remove it: agents with a network have agent.{key}."
+            )
+
+
+def _note_what_never_happened(loop: Loop, folder: RunFolder) -> None:
+    if not loop.agent.updates and loop.config.agent.name in BUILT_IN:
+        loop.watcher.notice("The run ended before its first update, so it has learned nothing. Raise steps.")
+    if keys := loop.config.log.info:
+        tags = {tag for row in folder.metrics() for tag in row}
+        if unseen := [key for key in keys if f"info/{key}" not in tags]:
+            loop.watcher.notice(f"log.info: no step's info held a number under {', '.join(unseen)}.")
+
+
 def _warn_of_differences(run: Run, record: RunRecord, steps: int, watcher: Watcher) -> None:
     backend = run.backend
     now = versions(backend.engine) | {key: getattr(backend, key) for key in _BACKEND}
@@ -214,8 +239,8 @@ def _carry_on(
         raise _failure(folder, agent.steps, cause) from None
     if stop.signal:
         raise Stopped(Result.read(folder), stop.signal)
-    if record.status == "finished" and not agent.updates and loop.config.agent.name in BUILT_IN:
-        loop.watcher.notice("The run ended before its first update, so it has learned nothing. Raise steps.")
+    if record.status == "finished":
+        _note_what_never_happened(loop, folder)
     return Result.read(folder)
 
 

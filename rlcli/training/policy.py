@@ -84,10 +84,8 @@ class Policy:
             self.spaces = Spaces(header["spaces"])
             self.steps: int = header["steps"]
             values = copy.deepcopy(header["config"])
-            values |= {
-                "engine": engine or (header["engine"] if device == "cpu" else "auto"),
-                "device": device,
-            }
+            engine = engine or (header["engine"] if device == "cpu" else "auto")
+            values |= {"engine": engine, "device": device}
             # The environment's code is not needed, so nothing of it may be looked up.
             values |= {"env": {"id": "unused"}, "python_path": values["python_path"] if named else None}
             followed = header["followed"] and Checkpoint(
@@ -112,7 +110,11 @@ class Policy:
         masks = np.ones((1, 0), bool) if mask is None else actions.encode_mask(mask)[None]
         if masks.size and not masks.any():
             raise InputError("The mask allows no action.")
-        return self.spaces.observations.encode(observation), masks
+        rows = self.spaces.observations.encode(observation)
+        for leaf in self.spaces.observations.leaves:
+            if not (leaf.whole or np.isfinite(rows[0, leaf.start // 4 : leaf.stop // 4]).all()):
+                raise InputError(f"{leaf.name} holds a NaN or an infinity.")
+        return rows, masks
 
     def act(self, observation: Any, mask: Any = None, rng: np.random.Generator | None = None) -> Any:
         """The greedy action in the environment's own action space, or a sampled one if given `rng`."""
