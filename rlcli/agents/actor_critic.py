@@ -49,19 +49,14 @@ class ActorCritic(PolicyGradientAgent):
             self.rollout.drop(self.rollout.length)
 
     def learn(self, next_observations: np.ndarray) -> None:
-        settings, rollout = self.settings, self.rollout
+        settings, rollout, unit = self.settings, self.rollout, self.scale.unit
         outputs, critic = self.forward(rollout.flat(rollout.inputs))
         likelihood = self.policy.likelihood(
             outputs, rollout.flat(rollout.masks), rollout.flat(rollout.actions)
         )
         estimates = critic[:, 0]
         advantages = rollout.advantages(
-            estimates,
-            self.state_values,
-            next_observations,
-            self.scale.unit,
-            settings.gamma,
-            settings.gae_lambda,
+            estimates, self.state_values, next_observations, unit, settings.gamma, settings.gae_lambda
         )
         returns, slopes = estimates + advantages, None
         if settings.critic == "q":

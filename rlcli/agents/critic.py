@@ -58,16 +58,11 @@ class Critic(NeuralAgent):
             self.rollout.drop(self.rollout.length)
 
     def learn(self, next_observations: np.ndarray) -> None:
-        settings, rollout = self.settings, self.rollout
+        settings, rollout, unit = self.settings, self.rollout, self.scale.unit
         outputs = self.critic.forward(rollout.flat(rollout.inputs))
         values = outputs[:, 0]
         returns = values + rollout.advantages(
-            values,
-            self._state_values,
-            next_observations,
-            self.scale.unit,
-            settings.gamma,
-            settings.gae_lambda,
+            values, self._state_values, next_observations, unit, settings.gamma, settings.gae_lambda
         )
         errors = outputs - returns[:, None]
         if settings.critic == "q":

@@ -92,20 +92,12 @@ class NeuralAgent(Agent):
         self, name: str, outputs: int, constants: int = 0, output_gain: float | None = None
     ) -> Approximator:
         """A network over this agent's inputs. `name` gives it its own initial weights."""
-        images = tuple(self.context.spaces.observations.images)
-        settings = self.settings
+        settings, context, inputs = self.settings, self.context, self.inputs.size
+        images = tuple(context.spaces.observations.images)
         architecture = Architecture(
-            settings.network,
-            self.inputs.size,
-            outputs,
-            images,
-            constants,
-            output_gain,
-            settings.max_grad_norm,
+            settings.network, inputs, outputs, images, constants, output_gain, settings.max_grad_norm
         )
-        return self.context.make_network(
-            architecture, self.context.generator(name) if self.context.training else None
-        )
+        return context.make_network(architecture, context.generator(name) if context.training else None)
 
     def lr(self) -> float:
         self.metrics["learning_rate"] = lr = self._lr(self.steps)

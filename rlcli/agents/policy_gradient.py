@@ -77,14 +77,9 @@ class PolicyGradientAgent(NeuralAgent):
             Gaussian(actions, settings.initial_std) if actions.continuous else Categorical(actions)
         )
         critic_outputs = {None: 0, "v": 1, "q": 1 + policy.outputs + policy.constants}[critic]
-        shared = (
-            bool(context.spaces.observations.images)
-            if settings.shared_network == "auto"
-            else settings.shared_network
-        )
-        self.shared_outputs = (
-            critic_outputs if shared else 0
-        )  # the critic's, which then come first in the actor's
+        has_images = bool(context.spaces.observations.images)
+        shared = has_images if settings.shared_network == "auto" else settings.shared_network
+        self.shared_outputs = critic_outputs if shared else 0  # they come first among the actor's
         self.actor = self.network(
             "actor", self.shared_outputs + policy.outputs, policy.constants, output_gain=0.01
         )

@@ -64,22 +64,18 @@ class PPO(PolicyGradientAgent):
             self.rollout.drop(self.rollout.length)
 
     def learn(self, next_observations: np.ndarray) -> None:
-        settings, rollout = self.settings, self.rollout
+        settings, rollout, unit = self.settings, self.rollout, self.scale.unit
         inputs, masks, actions = map(rollout.flat, (rollout.inputs, rollout.masks, rollout.actions))
         starts = range(0, len(inputs), settings.batch_size)
         batches = (self.predict(inputs[start : start + settings.batch_size]) for start in starts)
         outputs, critic = map(np.concatenate, zip(*batches, strict=True))
         old = self.policy.likelihood(outputs, masks, actions).log_probability
+        values = critic[:, 0]
         advantages = rollout.advantages(
-            critic[:, 0],
-            self.state_values,
-            next_observations,
-            self.scale.unit,
-            settings.gamma,
-            settings.gae_lambda,
+            values, self.state_values, next_observations, unit, settings.gamma, settings.gae_lambda
         )
         returns = critic + advantages[:, None]
-        self.metrics["explained_variance"] = explained_variance(critic[:, 0], returns[:, 0])
+        self.metrics["explained_variance"] = explained_variance(values, returns[:, 0])
 
         columns = (inputs, masks, actions, old, advantages, returns)
         for _ in range(settings.epochs):

@@ -83,9 +83,8 @@ class Architecture:
                         part[...] = rng.uniform(-1, 1, part.shape) / math.sqrt(len(matrix))
                 else:
                     is_last = name == f"layer{len(self.settings.hidden)}.weight"
-                    matrix[...] = _orthogonal(matrix.shape, rng) * (
-                        self.output_gain if is_last else math.sqrt(2)
-                    )
+                    gain = self.output_gain if is_last else math.sqrt(2)
+                    matrix[...] = _orthogonal(matrix.shape, rng) * gain
         return flat
 
 

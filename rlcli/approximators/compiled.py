@@ -69,27 +69,15 @@ class CompiledMLP(Approximator):
             raise ValueError(f"The gradient has shape {output_gradient.shape}, unlike the outputs.")
         output_gradient = np.ascontiguousarray(output_gradient, np.float32)
         mlp_kernels.backward(
-            self._plan,
-            self.parameters,
-            self._inputs,
-            self._remembered,
-            self._scratch,
-            self._live,
-            output_gradient,
-            self.gradient,
-        )
+            self._plan, self.parameters, self._inputs, self._remembered, self._scratch, self._live,
+            output_gradient, self.gradient,
+        )  # fmt: skip
         adam = self._adam
         adam.steps += 1
         norm = mlp_kernels.adam(
-            self.parameters,
-            self.gradient,
-            adam.moments,
-            adam.steps,
-            lr,
-            *ADAM_BETAS,
-            ADAM_EPSILON,
-            self._max_norm,
-        )
+            self.parameters, self.gradient, adam.moments, adam.steps,
+            lr, *ADAM_BETAS, ADAM_EPSILON, self._max_norm,
+        )  # fmt: skip
         check_gradient(norm)
 
     def follow(self, source: Self, tau: float = 1.0) -> None:

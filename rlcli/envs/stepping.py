@@ -36,9 +36,7 @@ class Environments:
         self, envs: Sequence[Any], spaces: Spaces, seeds: np.random.Generator, info_keys: Sequence[str] = ()
     ) -> None:
         self.spaces, self.seeds = spaces, seeds
-        self.finished: list[
-            tuple[float, int]
-        ] = []  # each episode's return and length, for the caller to take
+        self.finished: list[tuple[float, int]] = []  # episodes' returns and lengths, for the caller to take
         self.info_totals = {key: [0.0, 0] for key in info_keys}
         self._step = step = Transition(spaces, len(envs))
         # The two observation arrays swap places at each step, and so do the writers into them.

@@ -56,9 +56,7 @@ class Evaluation:
     seed: int
     stochastic: bool
     mean_return: float
-    interval: (
-        tuple[float, float] | None
-    )  # 95%, of this policy's mean; it says nothing of other training seeds
+    interval: tuple[float, float] | None  # 95%, of this policy's mean; it says nothing of other seeds
     std: float | None
     threshold: float | None
     returns: list[float]

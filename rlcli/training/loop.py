@@ -86,11 +86,8 @@ class Loop:
         config, agent = self.config, self.agent
         self._began = time.perf_counter() - self.progress.seconds
         self._save_at = self.seconds() + config.checkpoint.seconds
-        intervals = [
-            every
-            for every in (config.log.every, config.eval.every, config.checkpoint.every)
-            if isinstance(every, int)
-        ]
+        parts = (config.log, config.eval, config.checkpoint)
+        intervals = [part.every for part in parts if isinstance(part.every, int)]
         if self._fresh:
             self.envs.reset()
         pace = 1
@@ -153,12 +150,10 @@ class Loop:
         progress, agent, seconds = self.progress, self.agent, self.seconds()
         row: Row = {"step": agent.steps, "time/time_elapsed": seconds, "time/fps": agent.steps / seconds}
         if progress.recent:
-            row["rollout/ep_rew_mean"], row["rollout/ep_len_mean"] = map(
-                fmean, zip(*progress.recent, strict=True)
-            )
-        totals = {"rollout/return": progress.since_row} | {
-            f"info/{k}": v for k, v in self.envs.info_totals.items()
-        }
+            returns, lengths = zip(*progress.recent, strict=True)
+            row["rollout/ep_rew_mean"], row["rollout/ep_len_mean"] = fmean(returns), fmean(lengths)
+        totals = {"rollout/return": progress.since_row}
+        totals |= {f"info/{key}": total for key, total in self.envs.info_totals.items()}
         for tag, total in totals.items():
             if total[1]:
                 row[tag] = total[0] / total[1]
@@ -173,18 +168,11 @@ class Loop:
             if self._stop.signal:
                 raise _Interrupted
 
-        run, config = self.run, self.config
+        run, config, episodes = self.run, self.config, self.config.eval.episodes
         self._finite_policy()
         generators = run.generators.state()  # a user's agent may draw from torch's while it chooses
         try:
-            scores = play(
-                self.agent,
-                run.eval_env,
-                config.eval.episodes,
-                config.seed,
-                run.eval_cap,
-                on_step=heed_signals,
-            )
+            scores = play(self.agent, run.eval_env, episodes, config.seed, run.eval_cap, on_step=heed_signals)
         except NotFinite as error:
             raise NotFinite(f"in an evaluation, {error}") from None
         finally:
