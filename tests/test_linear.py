@@ -236,3 +236,9 @@ def test_divergence_stops_the_run_and_names_its_likely_cause(settings, make, cau
 def test_settings_that_do_not_go_together_are_refused(settings, message):
     with pytest.raises(rlcli.InputError, match=message):
         train(LINEAR | settings, Noise, 10)
+
+
+def test_least_squares_gets_few_enough_features_by_default():
+    result = train({"name": "linear-vfa", "method": "lspi", "iterations": 1}, "CartPole-v1", 1000)
+    assert result.updates == 1
+    assert len(rlcli.load(result).agent.function.weights) == 2 * 4**4

@@ -39,8 +39,14 @@ class LinearVFA(Agent):
         assert settings.shape != "auto"
         spaces, copies, self.method = context.spaces, context.num_envs, settings.method
         actions = 1 if settings.shape == "state" else self.require_discrete_actions()
+        solves = self.method in ("lstd", "lspi")
         self.function = function = LinearFunction(
-            settings.features, spaces.observations, settings.shape, actions, context.sample_observations
+            settings.features,
+            spaces.observations,
+            settings.shape,
+            actions,
+            context.sample_observations,
+            solves,
         )
         self.fixed = FixedPolicy(context, settings.stochastic) if settings.policy else None
         self.epsilon, self._lr = settings.epsilon.function(), settings.lr.function()
@@ -64,7 +70,7 @@ class LinearVFA(Agent):
         if self.method == "monte-carlo":
             self.episodes = Episodes(copies, spaces.observations.width)
             self.learning_parts += ("episodes",)
-        if self.method in ("lstd", "lspi"):
+        if solves:
             trace_lambda = settings.trace_lambda if self.method == "lstd" else 0.0
             self.system = LeastSquares(function, copies, settings.gamma, trace_lambda, settings.ridge)
             self.caution = self.system.caution

@@ -173,10 +173,15 @@ class Custom(FeatureMap):
         values[:] = self._map(points)
 
 
-def choose_kind(levels: np.ndarray) -> str:
-    """What `auto` means, given how many values each dimension takes (0 for a real number)."""
-    if levels.all() and math.prod(levels.tolist()) <= 10**5:
+def choose_kind(levels: np.ndarray, few: bool) -> str:
+    """What `auto` means, given how many values each dimension takes (0 for a real number).
+
+    `few` is for least squares, whose cost grows with the cube of the number of features.
+    """
+    if levels.all() and math.prod(levels.tolist()) <= (10**3 if few else 10**5):
         return "one-hot"
+    if few:
+        return "fourier" if len(levels) <= 4 else "polynomial"
     return "tiles" if len(levels) <= 8 else "polynomial"
 
 
@@ -193,7 +198,9 @@ def make_features(
     if kind == "raw":
         return Raw(len(levels), settings.bias)
     if kind in Basis.KINDS:
-        order = settings.order if settings.name != "auto" else 2 if dimensions <= 32 else 1
+        order = settings.order
+        if (settings.name, kind) == ("auto", "polynomial"):
+            order = 2 if dimensions <= 32 else 1
         return Basis(kind, bounds, order, settings.tiles or (6 if dimensions <= 2 else 3))
     if kind == "tiles":
         return Grid(bounds, levels, tiles, settings.tilings, settings.max_size)

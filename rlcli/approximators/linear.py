@@ -42,6 +42,7 @@ class LinearFunction(Stateful):
         shape: Shape,
         actions: int,
         sample: Callable[[], np.ndarray] | None,
+        few: bool = False,
     ) -> None:
         """`sample` gives observations to measure. Without it a checkpoint must supply the measurements."""
         if layout.images:
@@ -52,7 +53,7 @@ class LinearFunction(Stateful):
         self.outputs = 1 if shape == "state" else actions
         self.rows_per_state = actions if shape == "state-action" else 1
         levels = np.where(layout.whole & (layout.high - layout.low < 2**24), layout.high - layout.low + 1, 0)
-        self.kind = choose_kind(levels.astype(int)) if settings.name == "auto" else settings.name
+        self.kind = choose_kind(levels.astype(int), few) if settings.name == "auto" else settings.name
         self.inputs = Inputs(layout, normalize=False)
         self.points: Callable[[np.ndarray], np.ndarray] = (
             self.inputs if self.kind == "raw" else layout.columns

@@ -79,7 +79,8 @@ class TorchNetwork(Approximator):
         self._outputs.backward(self._upload(np.ascontiguousarray(output_gradient, np.float32)))
         del self._outputs  # a graph left alive would tie the next CUDA capture to this stream
         self._norm = torch.dot(self.gradient, self.gradient).sqrt_()
-        if limit := self.architecture.max_grad_norm:
+        limit = self.architecture.max_grad_norm
+        if limit and not (self._on_cpu and self._norm.item() < limit):  # on a GPU, looking would cost more
             self.gradient.mul_((limit / (self._norm + 1e-6)).clamp_(max=1))
         adam(
             [self.parameters], [self.gradient], [self._means], [self._squares], [], [self._adam_steps],

@@ -12,7 +12,7 @@ from rlcli.state import State
 from rlcli.store import checkpoints
 from rlcli.store.checkpoints import SUFFIX, Checkpoint
 from rlcli.store.files import PARTIAL
-from rlcli.store.folder import RunFolder
+from rlcli.store.folder import RunFolder, find_runs
 
 _RESUME_STATES_KEPT = 2  # the newest, and one to fall back on
 
@@ -37,7 +37,8 @@ def find_policy(path: Path, best: bool = False) -> Path:
         return path
     folder = RunFolder(path.parent if path.name == "checkpoints" else path)
     if not (folder.record_file.exists() or folder.checkpoints.is_dir()):
-        raise InputError(f"{path} is not the folder of one run: it has no run.json.")
+        advice = "".join(f" Name one of its runs, such as {run.path}." for run in find_runs(path)[:1])
+        raise InputError(f"{path} is not the folder of one run: it has no run.json.{advice}")
     choices = (
         [folder.best_checkpoint] if best else [*by_step(folder.checkpoints).values(), folder.final_checkpoint]
     )
