@@ -43,7 +43,8 @@ def test_an_info_key_that_never_appears_is_named():
 
 
 @pytest.mark.parametrize(
-    ("features", "slow"), [("{tilings: 2, tiles: 5}", True), ("rbf", False), ("polynomial", False)]
+    ("features", "slow"),
+    [("{name: tiles, tilings: 2, tiles: 5}", True), ("rbf", False), ("polynomial", False)],
 )
 def test_least_squares_over_many_weights_warns_and_its_advice_works(features, slow):
     heard = listen("agent.method=lspi", "agent.buffer_size=20", f"agent.features={features}").heard

@@ -35,7 +35,7 @@ def shortened(words):
     return [SHORTER.get(before, word) for before, word in zip(["", *words], words, strict=False)]
 
 
-@pytest.mark.parametrize("page", filter(commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
 def test_the_commands_of_a_page_run_in_order(cli, page):
     for folder in ("configs", "examples"):
         shutil.copytree(ROOT / folder, folder)

@@ -52,17 +52,17 @@ class CompiledMLP(Approximator):
         self._remembered[: len(remembered)] = remembered
         self._rows = rows
 
-    def predict(self, inputs: np.ndarray) -> np.ndarray:
+    def predict(self, inputs: np.ndarray, remember: bool = False) -> np.ndarray:
         if (rows := len(inputs)) > self._rows:
             self._make_room(rows)
         outputs = np.empty((rows, self._width), np.float32)
-        mlp_kernels.forward(self._plan, self.parameters, inputs, self._scratch, outputs)
+        work = self._remembered if remember else self._scratch
+        mlp_kernels.forward(self._plan, self.parameters, inputs, work, outputs)
         return outputs
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
-        outputs = self.predict(inputs)
-        self._inputs, self._scratch, self._remembered = inputs, self._remembered, self._scratch
-        return outputs
+        self._inputs = inputs
+        return self.predict(inputs, remember=True)
 
     def step(self, output_gradient: np.ndarray, lr: float) -> None:
         if output_gradient.shape != (len(self._inputs), self._width):
