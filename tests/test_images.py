@@ -3,9 +3,13 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
+import yaml
 from gymnasium import spaces
 
 import rlcli
+from rlcli.config.sources import draft_from
+from rlcli.inspection.starting import init
+from rlcli.training.run import Run
 
 AGENTS = {
     "dqn": {
@@ -118,3 +122,23 @@ def test_what_cannot_read_images_says_what_can():
     ]:
         with pytest.raises(rlcli.InputError, match=fix):
             rlcli.train(change, env=Spot)
+
+
+@pytest.mark.parametrize(
+    ("env", "given", "hidden"),
+    [
+        ("ALE/Pong-v5", [], [512]),
+        ("MinAtar/Breakout-v1", [], [128]),
+        ("ALE/Pong-v5", ["agent.network.hidden=[8]"], [8]),
+    ],
+)
+def test_the_layers_after_a_cnn_suit_it_unless_they_are_given(env, given, hidden):
+    with Run(draft_from({"env": env, "agent": "ppo"}, given)) as run:
+        assert (run.config.agent.network.hidden, run.config.agent.network.activation) == (hidden, "relu")
+        assert run.agent.actor.architecture.settings.hidden == hidden
+
+
+def test_init_writes_the_layers_that_suit_the_cnn(tmp_path):
+    written = init(tmp_path / "pong.yaml", env="ALE/Pong-v5", agent="ppo")
+    network = yaml.safe_load(written.read_text())["agent"]["network"]
+    assert (network["hidden"], network["activation"]) == ([512], "relu")

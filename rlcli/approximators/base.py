@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +23,12 @@ _SMALL_CNN = ((16, 3, 1),)
 def convolutions(image: Leaf) -> tuple[tuple[int, int, int], ...]:
     """The CNN of Mnih et al. (2015) where it fits, else the single layer of Young and Tian (2019)."""
     return _NATURE_CNN if min(image.image_shape[1:]) >= 36 else _SMALL_CNN
+
+
+def layers_after(images: list[Leaf]) -> dict[str, Any]:
+    """The network settings that those two CNNs come with."""
+    is_large = any(convolutions(image) is _NATURE_CNN for image in images)
+    return {"hidden": [512 if is_large else 128], "activation": "relu", "layer_norm": False}
 
 
 @dataclass(frozen=True)

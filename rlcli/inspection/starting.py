@@ -34,6 +34,8 @@ def init(file: PathLike | None = None, *, env: str, agent: str) -> Path:
     config = validate(draft(), registry.schema_for)
     with Run(draft()) as run:
         names = {"agent.name": config.agent.name, "env.id": run.config.env.id}
+    if network := getattr(run.config.agent, "network", None):  # its defaults depend on the observations
+        config = config.model_copy(update={"agent": config.agent.model_copy(update={"network": network})})
     stem = "_".join(re.sub(r"-v\d+$", "", name.rpartition(":")[2]) for name in names.values())
     path = Path(file or re.sub(r"\W+", "_", stem).lower() + ".yaml").expanduser()
     for key, name in names.items():  # relative to the config, so that the folder can be moved

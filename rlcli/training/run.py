@@ -6,9 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from rlcli.agents.neural import NeuralSettings
 from rlcli.agents.registry import schema_for
+from rlcli.approximators.base import layers_after
 from rlcli.config import reader, references
-from rlcli.config.schema import Config, EnvSettings
+from rlcli.config.schema import AgentSettings, Config, EnvSettings, NetworkSettings
 from rlcli.config.sources import Draft
 from rlcli.config.validation import validate
 from rlcli.envs.check import check
@@ -57,13 +59,23 @@ class Run:
             reader.parse(reader.dump(self.config.to_dict()), f"{draft.origin}, once resolved")
         with ExitStack() as opened:  # closes what was made if assembling fails
             self._open = opened
+            self.eval_env = opened.enter_context(closing(self.recipe.make()))
+            self.spaces = check(self.eval_env)
+            self._fit_network_to_images(draft)
             self._assemble(trust, stored)
             self._open = opened.pop_all()
 
+    def _fit_network_to_images(self, draft: Draft) -> None:
+        """Behind a CNN, the network settings that the config leaves out are that CNN's usual ones."""
+        agent, images = self.config.agent, self.spaces.observations.images
+        if images and isinstance(agent, NeuralSettings):
+            given = NetworkSettings.as_mapping(AgentSettings.as_mapping(draft.values["agent"]).get("network"))
+            usual = {key: value for key, value in layers_after(images).items() if key not in given}
+            agent = agent.model_copy(update={"network": agent.network.model_copy(update=usual)})
+            self.config = self.config.model_copy(update={"agent": agent})
+
     def _assemble(self, trust: bool, stored: Checkpoint | None) -> None:
         config = self.config
-        self.eval_env = self._open.enter_context(closing(self.recipe.make()))
-        self.spaces = check(self.eval_env)
         self.threshold = threshold_of(self.eval_env)
         self.eval_cap = None if config.env.max_episode_steps else config.eval.max_steps
         self.backend = choose_backend(config, self.spaces)
