@@ -13,6 +13,7 @@ from rlcli.approximators.compiled import CompiledMLP
 from rlcli.approximators.torch_engine import TorchNetwork
 from rlcli.config.schema import NetworkSettings
 from rlcli.errors import NotFinite
+from rlcli.training.engines import Backend
 
 NEURAL_AGENTS = [name for name, agent in AGENTS.items() if "network" in agent]
 
@@ -86,6 +87,14 @@ def test_outputs_and_gradients_at_every_batch_size(engine, activation, hidden, l
     flat(network.parameters)[:] += rng.normal(0, 0.2, len(network.parameters))
     for rows in (1, 2, 3, 4, 5, 8, 15, 16, 17, 33, 64, 300, 129, 7, 1):
         check_one_step(network, rng.standard_normal((rows, 5), np.float32), rng)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_torch_engine_has_the_right_gradients_on_any_number_of_threads(threads):
+    network, rng = make("torch", architecture([33, 1, 17])), np.random.default_rng(1)
+    with Backend("torch", "cpu", threads, "").limited_threads():
+        for rows in (64, 3, 64):
+            check_one_step(network, rng.standard_normal((rows, 5), np.float32), rng)
 
 
 @pytest.mark.parametrize("layer_norm", [False, True])

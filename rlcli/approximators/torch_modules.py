@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlcli.approximators.base import Architecture, convolutions
+from rlcli.approximators.torch_dense import dense
 from rlcli.config.references import require_signature
 from rlcli.errors import InputError
 
@@ -57,9 +58,9 @@ class BuiltIn(nn.Module):
                 features.append(image.permute(0, 2, 3, 1).flatten(1))
             x = torch.cat(features, 1) if len(features) > 1 else features[0]
         for weight, bias, *norm in self._hidden:
-            x = torch.addmm(bias, x, weight)
+            x = dense(x, weight, bias)
             x = self._activation(functional.layer_norm(x, bias.shape, *norm) if norm else x)
-        return torch.addmm(self._last[1], x, self._last[0])
+        return dense(x, *self._last)
 
 
 def _custom(architecture: Architecture, rng: np.random.Generator | None) -> nn.Module:
