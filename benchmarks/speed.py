@@ -21,8 +21,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from cases import Workload, cpu_workloads, cuda_workloads
 from summary import Record, report, summarise
+from threadpoolctl import threadpool_info
 from timing import Run, RunFailedError
 from venvs import INSTALLS, RESULTS, add_peers_dir_option
 
@@ -64,7 +66,9 @@ def time_runs(runs: dict[str, Run], args: argparse.Namespace, records: list[Reco
 def machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     processor = model[1] if model else platform.machine()
-    return f"{processor}, {len(os.sched_getaffinity(0))} cores, Python {platform.python_version()}"
+    kernels = sorted({pool["architecture"] for pool in threadpool_info() if "architecture" in pool})
+    software = f"Python {platform.python_version()}, NumPy {np.__version__} with {' and '.join(kernels)} BLAS"
+    return f"{processor}, {len(os.sched_getaffinity(0))} cores, {software}"
 
 
 def parse_arguments() -> tuple[argparse.Namespace, dict[str, Workload]]:
