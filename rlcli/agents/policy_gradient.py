@@ -1,6 +1,6 @@
 """What REINFORCE, actor-critic and PPO share: a stochastic actor, an optional critic, and a rollout."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,10 +13,14 @@ from rlcli.config.base import Positive, Schedule, setting
 from rlcli.config.schema import NetworkSettings
 
 
+def entropy_setting(default: float) -> Any:
+    return setting(default, "Weight of the entropy bonus: a number or a schedule.")
+
+
 class PolicyGradientSettings(NeuralSettings):
     network: NetworkSettings = network_setting(activation="tanh")
     max_grad_norm: Positive | None = clip_setting(0.5)
-    entropy: Schedule = setting(0.01, "Weight of the entropy bonus: a number or a schedule.")
+    entropy: Schedule = entropy_setting(0.01)
     initial_std: Positive = setting(1.0, "Box actions: the first spread, where the bounds are -1 and 1.")
     shared_network: bool | Literal["auto"] = setting(
         "auto", "One network for actor and critic; auto: for images."

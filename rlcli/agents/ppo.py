@@ -9,7 +9,12 @@ import numpy as np
 
 from rlcli.agents.base import Context
 from rlcli.agents.neural import lr_setting
-from rlcli.agents.policy_gradient import PolicyGradientAgent, PolicyGradientSettings, standardize
+from rlcli.agents.policy_gradient import (
+    PolicyGradientAgent,
+    PolicyGradientSettings,
+    entropy_setting,
+    standardize,
+)
 from rlcli.agents.rollout import explained_variance
 from rlcli.compiling import kernel
 from rlcli.config.base import Count, Fraction, Schedule, setting
@@ -18,8 +23,9 @@ from rlcli.spaces import Transition
 
 class PPOSettings(PolicyGradientSettings):
     lr: Schedule = lr_setting(1e-3, 3e-5)
-    rollout_steps: Count = setting(512, "Steps of each environment between updates.")
-    gae_lambda: Fraction = setting(0.97, "0 is one-step TD; 1 is the n-step return.")
+    entropy: Schedule = entropy_setting(0.02)
+    rollout_steps: Count = setting(1024, "Steps of each environment between updates.")
+    gae_lambda: Fraction = setting(0.95, "0 is one-step TD; 1 is the n-step return.")
     epochs: Count = setting(10, "Passes over each rollout.")
     batch_size: Count = setting(64, "Steps in each gradient step.")
     clip: Schedule = setting(0.2, "How far the probability ratio may move: a number or a schedule.")
