@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from tables import markdown
 
-FIRST_FRESH_SEED = 1000
+FIRST_FRESH_SEED = 2000
 EVAL_SEED = 2_000_000  # plus the run's seed, so that each run meets other episodes
 
 
