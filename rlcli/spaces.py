@@ -93,13 +93,19 @@ class Leaf:
             observation = observation[key]
         return observation
 
+    def misshapen(self, value: Any) -> OutsideSpace:
+        found = "is None" if value is None else f"has shape {np.shape(value)}"
+        return OutsideSpace(f"{self.name} {found}, but its space has shape {self.shape}")
+
     def writer(self, row: np.ndarray) -> Callable[[Any], None]:
         """A function that copies this leaf's value into its place in `row`."""
         place = row.view(np.uint8)[self.start : self.stop].view(self.dtype)
-        shaped = place.reshape(self.shape)
+        shaped = place.reshape(shape := self.shape)
         first, last = (self.low[0], self.high[0]) if self.shape else (float(self.low[0]), float(self.high[0]))
 
         def write_numbers(value: Any) -> None:
+            if getattr(value, "shape", None) != shape and np.shape(value) != shape:
+                raise self.misshapen(value)
             shaped[...] = value
 
         def write_category(value: Any) -> None:
@@ -182,9 +188,7 @@ class Observations:
             except (LookupError, TypeError, ValueError):
                 raise OutsideSpace(f"{leaf.name} is missing, or is not made of numbers") from None
             if value.shape != leaf.shape:
-                raise OutsideSpace(
-                    f"{leaf.name} has shape {value.shape}, but its space has shape {leaf.shape}"
-                )
+                raise leaf.misshapen(value)
         rows = np.zeros((1, self.width), np.float32)
         self.writer(rows[0])(observation)
         return rows

@@ -7,6 +7,7 @@ import shutil
 from collections import deque
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -165,6 +166,38 @@ def test_with_no_whole_state_left_resume_refuses_and_deletes_nothing():
     before = tiny.snapshot("run")
     with pytest.raises(DamagedFile, match="No whole checkpoint is left"):
         rlcli.resume("run")
+    assert tiny.snapshot("run") == before
+
+
+@pytest.mark.parametrize("stop_at", [40, None])
+def test_a_run_whose_states_were_deleted_is_not_started_again(stop_at):
+    tiny.train("run", stop_at=stop_at)
+    shutil.rmtree("run/resume")
+    before = tiny.snapshot("run")
+    with pytest.raises(rlcli.InputError, match="resume is gone"):
+        rlcli.resume("run", steps=500)
+    assert tiny.snapshot("run") == before
+
+
+def test_a_resume_cannot_move_to_another_task_with_the_same_spaces():
+    tiny.train("run", tiny.config(env="FrozenLake-v1"), stop_at=40)
+    gym.register("Lake-v0", gym.spec("FrozenLake-v1").entry_point)
+    with pytest.raises(rlcli.InputError, match="began on FrozenLake-v1, not Lake-v0"):
+        rlcli.resume("run", ["env.id=Lake-v0"])
+
+
+def test_a_resume_says_when_the_metrics_are_gone():
+    tiny.train("run", stop_at=140)
+    Path("run/metrics.jsonl").unlink()
+    with pytest.warns(UserWarning, match="curves start again"):
+        rlcli.resume("run")
+
+
+def test_a_report_never_replaces_a_file_of_a_run():
+    tiny.train("run")
+    before = tiny.snapshot("run")
+    with pytest.raises(rlcli.InputError, match="part of a run"):
+        rlcli.compare("run", csv="run/metrics.jsonl")
     assert tiny.snapshot("run") == before
 
 

@@ -13,6 +13,7 @@ from fixtures import tiny
 import rlcli
 from rlcli.store import checkpoints
 from rlcli.store.folder import RunFolder
+from rlcli.store.shelf import Shelf
 
 THREE = {"id": "CartPole-v1", "num_envs": 3, "max_episode_steps": 19}
 LANDER = {"id": "LunarLander-v3", "num_envs": 2, "max_episode_steps": 43}
@@ -106,9 +107,11 @@ def test_after_a_crash_metrics_and_tensorboard_hold_one_value_per_step():
         assert events[tag] == [(row["step"], np.float32(row[tag])) for row in rows if tag in row]
 
 
-def test_a_run_without_a_checkpoint_resumes_from_its_start():
-    tiny.train("run", stop_at=100)
-    shutil.rmtree("run/resume")
+def test_a_run_that_died_within_its_first_save_resumes_from_its_start(monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Shelf, "save_resume_state", lambda *_: 1 / 0)
+        tiny.train("run")
+    assert tiny.names("run/checkpoints") == ["step-0000000060"]
     assert tiny.outcome(rlcli.resume("run")) == tiny.outcome(tiny.train("unbroken"))
 
 
@@ -186,7 +189,7 @@ def test_an_edited_environment_with_other_spaces_is_refused():
     tiny.train("run", tiny.config(env="mine.py:Walk"), stop_at=100)
     source.write_text(source.read_text().replace("Discrete(2)", "Discrete(3)"))
     for use in (rlcli.resume, rlcli.evaluate):
-        with pytest.raises(rlcli.InputError, match=r"action space is .* 0\.0 to 2\.0, but .* 0\.0 to 1\.0"):
+        with pytest.raises(rlcli.InputError, match=r"action space is Discrete\(3\), but .* Discrete\(2\)"):
             use("run", trust=True)
 
 

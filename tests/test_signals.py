@@ -1,9 +1,14 @@
 """Signals, kills, full disks, and processes that meet in one folder."""
 
+import json
+import os
 import resource
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -23,14 +28,31 @@ def assert_resumes_exactly(config):
     assert tiny.outcome(rlcli.resume("run", trust=True)) == tiny.outcome(tiny.train("unbroken", config))
 
 
-@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143)])
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129)])
 def test_a_signal_saves_at_the_next_step_and_prints_how_to_go_on(cli, name, status):
     Path("c.yaml").write_text(reader.dump(config := signalling(name, 107)))
-    done = cli("train", "c.yaml", "--out", "run", "--json", status=status)
+    heeding = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    done = cli("train", "c.yaml", "--out", "run", "--json", status=status, preexec_fn=heeding)
     assert (done.json["status"], done.json["steps"]) == ("interrupted", 107)
     assert "rlcli resume run --trust" in done.err and "Traceback" not in done.err
     assert RunFolder(Path("run")).record().status == "interrupted"
     assert_resumes_exactly(config)
+
+
+def test_a_hang_up_is_ignored_under_nohup(cli):
+    Path("c.yaml").write_text(reader.dump(signalling("SIGHUP", 107)))
+    done = cli("train", "c.yaml", "--json", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN))
+    assert done.json["status"] == "finished"
+
+
+def test_a_closed_pipe_for_progress_does_not_cost_the_run():
+    Path("c.yaml").write_text(reader.dump(tiny.config()))
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "rlcli", "train", "c.yaml", "--json"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=writing, check=True)
+    os.close(writing)
+    assert json.loads(done.stdout)["status"] == "finished"
 
 
 @pytest.mark.parametrize(("at", "step"), [(10, 80), (36, 240)])

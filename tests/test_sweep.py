@@ -58,3 +58,9 @@ def test_a_bad_grid_is_refused_before_any_folder_exists(grid, message):
     with pytest.raises(rlcli.InputError, match=message):
         rlcli.sweep(TINY, grid)
     assert not Path("runs").exists()
+
+
+def test_a_sweep_over_steps_keeps_its_budgets():
+    rlcli.sweep(write_config(), {"steps": [100, 200]}, seeds=1, jobs=1, out="s")
+    with pytest.raises(rlcli.InputError, match="named for their steps"):
+        rlcli.resume("s", steps=300)

@@ -36,11 +36,19 @@ def test_the_winner_is_scored_on_fresh_seeds_and_its_yaml_runs_anywhere(cli, mon
     assert [Path(run["run"]).name for run in fresh] == ["seed-2", "seed-3"]
     assert study["mean_return"] == fmean(run["mean_return"] for run in fresh)
 
+    assert {run.seed for group in rlcli.compare("t").groups for run in group.runs} == {2, 3}
+
     expected, written = final(fresh[1]["run"]), Path(study["config"]).read_text()
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
     Path("moved.yaml").write_text(written)
     assert final(rlcli.train("moved.yaml", seed=3)) == expected
+
+
+def test_naming_the_agent_leaves_its_settings_to_search(cli):
+    Path("c.yaml").write_text("env: CartPole-v1\nagent: dqn\nsteps: 50\n")
+    study = cli("tune", "c.yaml", "agent=linear-vfa", "--trials", 2, *SMALL, "--json").json
+    assert study["trials"][0]["params"].keys() == default_space("linear-vfa", False).keys()
 
 
 def test_a_stopped_and_extended_study_equals_an_unbroken_one(cli):

@@ -20,6 +20,13 @@ BUILT_IN = {
     "linear-vfa": "rlcli.agents.linear_vfa:LinearVFA",
     "critic": "rlcli.agents.critic:Critic",
 }
+_ALSO_KNOWN_AS = {
+    "a2c": "A2C is 'actor-critic'.",
+    **{
+        method: f"It is 'linear-vfa' with agent.method={method}."
+        for method in ("q-learning", "sarsa", "expected-sarsa", "monte-carlo", "td", "lstd", "lspi")
+    },
+}
 
 
 def _spelling(name: str) -> str:
@@ -39,7 +46,8 @@ def agent_class(name: str) -> "type[Agent]":
 
     reference = name if references.is_reference(name) else BUILT_IN.get(_spelling(name))
     if (reference := reference or available().get(_spelling(name))) is None:
-        raise InputError(f"unknown agent '{name}'. {suggest(_spelling(name), available())}")
+        advice = _ALSO_KNOWN_AS.get(_spelling(name)) or suggest(_spelling(name), available())
+        raise InputError(f"unknown agent '{name}'. {advice}")
     try:
         found = references.load(reference)
     except InputError as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rlcli.errors import InputError
 from rlcli.store.files import replacing
+from rlcli.store.folder import RunFolder
 
 PathLike = str | os.PathLike[str]
 
@@ -26,6 +27,9 @@ def writing(path: Path) -> Iterator[Path]:
         if path.is_symlink() or (path.exists() and not path.is_file()):
             kind = "a folder" if path.is_dir() else "a link or a device"
             raise InputError(f"Cannot write {path}: it is {kind}. Name a file.")
+        run = RunFolder(path.parent)
+        if path in (run.record_file, run.config_file, run.metrics_file) and run.record_file.exists():
+            raise InputError(f"Cannot write {path}: it is part of a run. Name another file.")
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as partial:
             yield partial

@@ -1,6 +1,7 @@
 """Reading runs from their folders, keeping what a comparison needs."""
 
 import math
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import numpy as np
 from rlcli.analysis import text
 from rlcli.analysis.settings import Settings, experiment_settings, fingerprint, is_prediction
 from rlcli.errors import DamagedFile, InputError, suggest
-from rlcli.store.folder import RunFolder, RunRecord, find_runs
+from rlcli.store.folder import FRESH, TRIALS, RunFolder, RunRecord, find_runs
 
 EVAL_RETURN = "eval/mean_reward"
 TRAIN_RETURN = "rollout/ep_rew_mean"
@@ -151,12 +152,15 @@ def _folders_at(path: Path) -> list[RunFolder]:
 
 
 def read_runs(paths: Iterable[Path]) -> tuple[list[Run], list[str]]:
-    """Every run at or below `paths`, and a note on each that is unreadable.
+    """Every run at or below `paths`, and notes on those that are left out.
 
     One bad run does not hide the rest of its group, but one that was named directly is an error.
     """
-    runs, problems, configs = [], [], _ConfigReader()
+    runs, problems, notes, configs = [], [], [], _ConfigReader()
     for path in paths:
+        if os.path.isdir(path / TRIALS) and os.path.isdir(path / FRESH):
+            notes.append(f"Only fresh seeds count: the best of the scores in {path / TRIALS} is too high.")
+            path = path / FRESH
         for folder in _folders_at(path):
             try:
                 runs.append(_read_run(folder, folder.path == path, configs))
@@ -166,4 +170,4 @@ def read_runs(paths: Iterable[Path]) -> tuple[list[Run], list[str]]:
                 problems.append(error)
     if not runs:
         raise problems[0]
-    return runs, [f"A run is left out. {problem}" for problem in problems]
+    return runs, notes + [f"A run is left out. {problem}" for problem in problems]

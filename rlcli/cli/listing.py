@@ -59,7 +59,10 @@ def _list_runs(folder: str | None, as_json: bool) -> None:
     elif entries:
         _show(["run", "status", "done", "agent", "env", "steps", "return"], list(map(_row, entries)))
     else:
-        notice("There are no runs here yet. `rlcli list presets` shows what `rlcli train` can start with.")
+        notice(
+            f"There are no runs in {folder or 'runs/'}. `rlcli list FOLDER` looks elsewhere, and "
+            "`rlcli list presets` shows what `rlcli train` can start with."
+        )
     for entry in entries:
         if entry.status == "damaged":
             notice(entry.error, "yellow")

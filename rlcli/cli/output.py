@@ -1,6 +1,7 @@
 """What every command shares: its consoles, `--json`, and how failures become exit statuses."""
 
 import atexit
+import io
 import json
 import os
 import shlex
@@ -49,12 +50,24 @@ def command(*words: object) -> str:
     return shlex.join(["rlcli", *map(str, words)])
 
 
+class _Progress(io.FileIO):
+    """Standard error. A closed pipe or terminal loses the text, never the run."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
 def _reserve_stdout() -> None:
     """Keep standard output for results: what C code, child processes and exit hooks print goes elsewhere."""
     if sys.stdout is sys.__stdout__ and sys.stdout and sys.stderr:
         sys.stdout.flush()
         sys.stdout = os.fdopen(os.dup(1), "w", 1, sys.stdout.encoding, "backslashreplace")
         os.dup2(2, 1)
+        progress = io.BufferedWriter(_Progress(2, "w", closefd=False))
+        sys.stderr = io.TextIOWrapper(progress, sys.stderr.encoding, "backslashreplace", line_buffering=True)
 
 
 @contextmanager

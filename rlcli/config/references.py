@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import pkgutil
 import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -15,6 +16,7 @@ import xxhash
 from rlcli.errors import InputError, suggest
 
 SHIPPED = "RLCLI_SHIPPED"  # set on a cluster's worker, to the folder that holds copies of the caller's files
+_PROJECTS: set[str] = set()  # the folders that users' code has come from
 
 
 def is_reference(name: object) -> bool:
@@ -55,8 +57,20 @@ def located(path: Path | str) -> Path:
 
 
 def search_in(folder: Path | str) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    """Make the modules in `folder` importable: after libraries, but before those of other projects."""
+    folder = str(folder)
+    _PROJECTS.add(folder)
+    others = [entry for entry in sys.path if entry in _PROJECTS and entry != folder]
+    if others and folder not in sys.path[: (first := sys.path.index(others[0]))]:
+        sys.path[first:] = [folder, *(entry for entry in sys.path[first:] if entry != folder)]
+    elif folder not in sys.path:
+        sys.path.append(folder)
+    for found in pkgutil.iter_modules([folder] if others else []):
+        loaded = getattr(sys.modules.get(found.name), "__file__", None)
+        namesakes = (PathFinder.find_spec(found.name, [other]) for other in others)
+        if loaded and any(spec and spec.origin == loaded for spec in namesakes):
+            for name in [name for name in sys.modules if name.partition(".")[0] == found.name]:
+                del sys.modules[name]
 
 
 def import_source(source: str) -> ModuleType:
@@ -72,12 +86,15 @@ def import_source(source: str) -> ModuleType:
             raise InputError(f"No module '{source}' is installed or lies beside the config.") from None
     path = located(source)
     if not os.path.isfile(path):
-        raise InputError(f"There is no file {path}. Paths are relative to the config file.")
+        raise InputError(
+            f"There is no file {path}. A config's paths are relative to it. If a run's code has moved, "
+            "name its new place, as in env.id=FOLDER/file.py:Class, or correct the run's config.yaml."
+        )
     # The name follows the contents, so an edit takes effect in a long-lived process such as a notebook.
     code = path.read_bytes()
     name = f"{path.stem.replace('.', '_')}_{xxhash.xxh32_hexdigest(bytes(path) + code)}"
+    search_in(path.parent)
     if name not in sys.modules:
-        search_in(path.parent)
         spec = spec_from_file_location(name, path)
         assert spec
         sys.modules[name] = module = module_from_spec(spec)

@@ -21,6 +21,23 @@ def _broken(problem: str) -> InputError:
     return InputError(f"The environment breaks the Gymnasium API: {problem}.")
 
 
+def check_step(result: Any) -> None:
+    if not isinstance(result, tuple | list) or len(result) != 5:
+        found = f"{len(result)} values" if isinstance(result, tuple | list) else f"a {type(result).__name__}"
+        raise _broken(
+            f"step returned {found}. It must return five: "
+            "(observation, reward, terminated, truncated, info). "
+            "The old `done` is now `terminated` (the task ended) or `truncated` (time ran out)"
+        )
+    _, reward, terminated, truncated, info = result
+    if not isinstance(reward, numbers.Real) and not (hasattr(reward, "__float__") and np.ndim(reward) == 0):
+        raise _broken(f"the reward must be one number, but step returned {reward!r}")
+    if any(np.ndim(flag) or flag not in (True, False) for flag in (terminated, truncated)):
+        raise _broken(f"terminated and truncated must be True or False, not {terminated!r} and {truncated!r}")
+    if not isinstance(info, dict):
+        raise _broken(f"info must be a dict, but step returned {info!r}")
+
+
 class _Checked:
     """An environment's `reset` and `step`, with what they return checked."""
 
@@ -41,26 +58,7 @@ class _Checked:
 
     def step(self, action: Any) -> Any:
         result: Any = self._step(action)
-        if not isinstance(result, tuple | list) or len(result) != 5:
-            found = (
-                f"{len(result)} values" if isinstance(result, tuple | list) else f"a {type(result).__name__}"
-            )
-            raise _broken(
-                f"step returned {found}. It must return five: "
-                "(observation, reward, terminated, truncated, info). "
-                "The old `done` is now `terminated` (the task ended) or `truncated` (time ran out)"
-            )
-        _, reward, terminated, truncated, info = result
-        if not isinstance(reward, numbers.Real) and not (
-            hasattr(reward, "__float__") and np.ndim(reward) == 0
-        ):
-            raise _broken(f"the reward must be one number, but step returned {reward!r}")
-        if any(np.ndim(flag) or flag not in (True, False) for flag in (terminated, truncated)):
-            raise _broken(
-                f"terminated and truncated must be True or False, not {terminated!r} and {truncated!r}"
-            )
-        if not isinstance(info, dict):
-            raise _broken(f"info must be a dict, but step returned {info!r}")
+        check_step(result)
         return result
 
 

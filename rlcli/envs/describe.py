@@ -1,5 +1,7 @@
 """Gymnasium's spaces as plain descriptions, which checkpoints store and agents read."""
 
+from typing import Any
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -64,9 +66,17 @@ def stacked_frames(env: gym.Env) -> int:
 def summary(space: Description) -> str:
     if "parts" in space:
         return f"{space['type']}({', '.join(f'{key}: {summary(part)}' for key, part in space['parts'])})"
-    return (
-        f"{space['type']}{tuple(space['shape'])} from {str(space['low'])[:40]} to {str(space['high'])[:40]}"
-    )
+    if space["type"] == "Discrete":
+        start = f", start={space['low']:g}" if space["low"] else ""
+        return f"Discrete({space['high'] - space['low'] + 1:.0f}{start})"
+
+    def shown(bound: Any, infinity: str) -> str:
+        numbers = [infinity if value is None else f"{value:g}" for value in np.ravel(bound)]
+        numbers[8:] = ["..."] if numbers[8:] else []
+        return numbers[0] if len(numbers) == 1 else f"[{', '.join(numbers)}]"
+
+    bounds = f"from {shown(space['low'], '-inf')} to {shown(space['high'], 'inf')}"
+    return f"{space['type']}{tuple(space['shape'])} of {space['dtype']} {bounds}"
 
 
 def threshold_of(env: gym.Env) -> float | None:

@@ -107,7 +107,8 @@ class Recipe:
         self.factory, self.is_users = factory, bool(source or factory)
         self._last_made: gym.Env | None = None
         if factory is not None and not callable(factory):
-            raise InputError(_NEEDS_A_FACTORY)
+            by_name = f"env= takes a function. Name an environment in the config, or as 'env={factory}'."
+            raise InputError(by_name if isinstance(factory, str) else _NEEDS_A_FACTORY)
         if factory:
             self.spec = EnvSpec("Factory", lambda **kwargs: factory(**kwargs))
         elif name == FROM_PYTHON:
@@ -153,11 +154,10 @@ class Recipe:
         """One copy. It is built without Gymnasium's checking wrappers, which would slow every step."""
         kwargs = self._kwargs
         if render_mode:
-            kwargs = _typed(
-                kwargs | {"render_mode": render_mode},
-                self._creator,
-                "To be drawn, the environment must take render_mode",
-            )
+            try:
+                kwargs = _typed(kwargs | {"render_mode": render_mode}, self._creator, "env.kwargs")
+            except InputError:
+                raise InputError("To be drawn, the environment must take render_mode in __init__.") from None
         try:
             with self._explaining_missing_packages():
                 env = self._creator(**copy.deepcopy(kwargs))

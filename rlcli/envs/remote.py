@@ -14,6 +14,7 @@ from loky.backend import get_context
 from loky.backend.reduction import dumps, loads
 
 from rlcli.errors import JobError
+from rlcli.signals import stop_signals
 
 
 class EnvironmentFailure(Exception):
@@ -27,7 +28,7 @@ def _numbers_in(info: dict[str, Any]) -> dict[str, Any]:
 
 
 def _serve(pipe: Any, make: bytes) -> None:
-    for stop in (signal.SIGINT, signal.SIGTERM):  # the trainer saves first, and then closes the pipe
+    for stop in stop_signals():  # the trainer saves first, and then closes the pipe
         signal.signal(stop, signal.SIG_IGN)
     env = None
     with suppress(EOFError, ConnectionError):

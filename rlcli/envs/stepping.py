@@ -3,12 +3,12 @@
 import numbers
 from array import array
 from collections.abc import Callable, Sequence
-from math import isfinite
 from typing import Any
 
 import numpy as np
 
 from rlcli.compiling import kernel
+from rlcli.envs.check import check_step
 from rlcli.errors import NotFinite
 from rlcli.spaces import OutsideSpace, Spaces, Transition
 from rlcli.state import State
@@ -76,18 +76,23 @@ class Environments:
                 copy.env.begin("step", decode(rows[copy.index]))
         for copy in self._copies:
             row = rows[index := copy.index]
-            observation, reward, terminated, truncated, info = copy.step(decode(row))
+            result = copy.step(decode(row))
+            try:
+                observation, reward, terminated, truncated, info = result
+                rewards[index] = reward = float(reward)
+                if self._reads_info or "action_mask" in info:
+                    self._read_info(index, info, terminated or truncated)
+            except (TypeError, ValueError):
+                check_step(result)
+                raise
             copy.write, copy.write_spare = copy.write_spare, copy.write
             copy.write(observation)
-            rewards[index] = reward = float(reward)
-            if not isfinite(reward):
+            if not -3e38 < reward < 3e38:  # float32's range
                 raise NotFinite(f"the environment's step returned a reward of {reward}")
             copy.score += reward
             copy.length += 1
             if len(copy.actions) < MOST_REMEMBERED:
                 copy.actions.fromlist(row)
-            if self._reads_info:
-                self._read_info(index, info, terminated or truncated)
             if terminated or truncated:
                 (step.terminated if terminated else step.truncated)[index] = True
                 step.ended.append(index)
@@ -115,6 +120,8 @@ class Environments:
     def _read_info(self, index: int, info: dict[str, Any], ended: bool) -> None:
         if self.masks.size:
             self._read_mask(index, info, ended)
+        elif info.get("action_mask") is not None and not self.spaces.actions.continuous:
+            raise OutsideSpace("info holds an action_mask now, but not at first. Return one from reset too")
         for key, total in self.info_totals.items():
             value = info.get(key)
             if isinstance(value, numbers.Real | np.bool_) or (

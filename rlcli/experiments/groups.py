@@ -122,6 +122,11 @@ def resume_runs(folder: Path, overrides: Overrides, options: Options) -> GroupRe
     result_type = SweepResult if kind_of(folder) == "sweep" else GroupResult
     if not (configs := stored_configs(folder, options.trust)):
         raise InputError(f"{folder} holds no runs.")
+    swept = {part.partition("=")[0] for member in configs for part in member.path.parent.name.split(",")}
+    if result_type is SweepResult and "steps" in swept and "steps" in overrides:
+        raise InputError(
+            f"The groups of {folder} are named for their steps. Start a new sweep to change them."
+        )
     env_ids = [config["env"].get("id") for config in configs.values()]
     with holding(folder), hired(options, env_ids) as crew:
         jobs = [

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from rlcli.experiments.results import GroupResult, Runs
 from rlcli.experiments.study import Study, Trial
+from rlcli.store.folder import FRESH
 from rlcli.training.results import Result
 
 if TYPE_CHECKING:
     from rlcli.analysis.comparison import Comparison
 
 BEST_CONFIG = "best.yaml"
-TRIALS = "trials"
-FRESH = "fresh-seeds"
 UNTUNED = "untuned"
 
 

@@ -19,11 +19,11 @@ from rlcli.experiments.jobs import Job
 from rlcli.experiments.results import RunsFailed
 from rlcli.experiments.space import SpaceSource, default_space, landmarks, read_space, split_words, without
 from rlcli.experiments.study import Study, Trial, import_optuna
-from rlcli.experiments.study_result import BEST_CONFIG, FRESH, TRIALS, UNTUNED, StudyResult
+from rlcli.experiments.study_result import BEST_CONFIG, UNTUNED, StudyResult
 from rlcli.experiments.varying import describe
 from rlcli.store import trust as trusting
 from rlcli.store.files import write_text
-from rlcli.store.folder import RunFolder
+from rlcli.store.folder import FRESH, TRIALS, RunFolder
 from rlcli.training.policy import PathLike
 
 
@@ -157,10 +157,11 @@ def run_study(
     untuned.seeds(seeds + fresh_seeds)
     agent = untuned.config["agent"]
     predicts = agent.get("policy") is not None
+    settled = ["agent.name" if key == "agent" else key for key in fixed]
     if space is not None:
-        searched = without(read_space(space), [*fixed, *searched]) | searched
+        searched = without(read_space(space), [*settled, *searched]) | searched
     elif not searched:
-        searched = without(default_space(agent["name"], predicts), fixed)
+        searched = without(default_space(agent["name"], predicts), settled)
     if all(len(landmarks(dimension)) < 2 for dimension in searched.values()):
         raise InputError("There is nothing to search. Give a range or choices, as in agent.lr=1e-4..1e-2.")
     study = Study(

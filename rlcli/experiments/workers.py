@@ -15,6 +15,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from rlcli.experiments.jobs import Event, Job, LiveCode, Outcome, Relay, perform
+from rlcli.signals import stop_signals
 from rlcli.training.engines import usable_cores
 from rlcli.training.loop import Callback
 
@@ -41,7 +42,7 @@ class _Service:
         self._stopping = False
 
     def serve(self, code: LiveCode, has_callback: bool) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):  # in force between runs, and while one is assembled
+        for number in stop_signals():  # in force between runs, and while one is assembled
             signal.signal(number, self._note_signal)
         threading.Thread(target=self._listen, daemon=True).start()
         while job := self._inbox.get():

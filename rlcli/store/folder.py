@@ -20,6 +20,7 @@ from rlcli.store.files import write_text
 
 FORMAT = 1
 RUNS = Path("runs")
+TRIALS, FRESH = "trials", "fresh-seeds"  # the folders of a study
 
 Status = Literal["pending", "running", "finished", "interrupted", "failed", "killed"]
 

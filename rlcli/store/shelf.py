@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -45,6 +46,10 @@ def find_policy(path: Path, best: bool = False) -> Path:
     if not (present := list(filter(Path.exists, choices))):
         raise InputError(f"{path} has no {'best ' * best}checkpoint yet. Continue it with `rlcli resume`.")
     return present[-1]
+
+
+def how_to_restart(folder: RunFolder) -> str:
+    return f"To start again in a new folder, run: rlcli train {shlex.quote(str(folder.config_file))}"
 
 
 class Shelf:
@@ -97,7 +102,7 @@ class Shelf:
                 notice(f"{cause} Falling back to the previous checkpoint, {path.name}.")
             return found
         if damage:
-            advice = f"To train again from step 0, delete {self.folder.resume_states}."
+            advice = how_to_restart(self.folder)
             raise DamagedFile("\n".join([*dict.fromkeys(damage), f"No whole checkpoint is left. {advice}"]))
         return None
 

@@ -91,8 +91,9 @@ def evaluate(
     """
     from rlcli.analysis.statistics import t_interval  # SciPy is slow to import
 
-    if episodes < 1 or seed < 0:
-        raise InputError("episodes must be at least 1, and seed at least 0.")
+    if episodes < 1 or seed < 0 or episodes % 1 or seed % 1:
+        raise InputError("episodes must be a whole number from 1, and seed one from 0.")
+    episodes, seed = int(episodes), int(seed)
     policy = load(path, best=best, trust=trust, engine=engine, device=device)
     recipe, cap = stored_environment(policy, overrides, trust, env)
 

@@ -2,8 +2,6 @@
 
 import errno
 import os
-import re
-from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,38 +10,23 @@ from typing import Any
 from rlcli.agents.registry import BUILT_IN
 from rlcli.compiling import CompileClock, timing_compilation
 from rlcli.config import reader
-from rlcli.config.base import Schedule
 from rlcli.config.sources import Draft, Overrides, Source, draft_from
 from rlcli.envs.making import Factory
-from rlcli.errors import DamagedFile, InputError, JobError
-from rlcli.store import checkpoints
+from rlcli.errors import InputError, JobError
 from rlcli.store import trust as trusting
 from rlcli.store.checkpoints import Checkpoint
 from rlcli.store.files import write_text
 from rlcli.store.folder import RunFolder, RunRecord, Status, claim_folder, locked
 from rlcli.store.metrics import MetricsLog
 from rlcli.store.shelf import Shelf, by_step
+from rlcli.training import resuming
 from rlcli.training.loop import Callback, Loop
 from rlcli.training.policy import PathLike, code_named_by, reading
-from rlcli.training.provenance import new_record, versions
+from rlcli.training.provenance import new_record
 from rlcli.training.results import Result, RunFailed, Stopped
 from rlcli.training.run import Run
 from rlcli.training.watching import StopRequest, Watcher, stop_on_signals
 
-# What a resumed run may change: nothing here alters what has been learned.
-CHANGEABLE = (
-    "steps",
-    "device",
-    "engine",
-    "threads",
-    "eval",
-    "checkpoint",
-    "log",
-    "python_path",
-    "env.id",
-    "env.subprocess",
-)
-_BACKEND = ("engine", "device", "threads")
 _NORMALIZING_WRAPPERS = {
     "NormalizeObservation": "normalize_observations",
     "NormalizeReward": "normalize_rewards",
@@ -100,73 +83,29 @@ def resume_run(
         raise InputError(f"{path} is not a run's folder: it has no run.json. `rlcli list` shows the runs.")
     trusting.require(trust, folder.path, trusting.links_in(folder.path))
     with locked(folder.path), timing_compilation(watcher.notice) as clock:
-        record = _record_if_whole(folder, watcher)
+        record = resuming.record_if_whole(folder, watcher)
         draft = Draft(folder.config(), origin=str(folder.config_file))
         trusting.require(trust, folder.path, trusting.named_by(draft.values, with_env=True))
-        for key in (changed := draft.override(overrides)):
-            if not _is_changeable(key):
-                raise InputError(
-                    f"'{key}' cannot change in a run that has begun. These can: {', '.join(CHANGEABLE)}."
-                )
-        if record and not changed and _has_finished(folder, record, draft.values.get("steps")):
+        resuming.require_changeable(changed := draft.override(overrides))
+        if record and not changed and resuming.has_finished(folder, record, draft.values.get("steps")):
             watcher.notice(f"{folder.path} has already finished. Add steps=N to train it further.")
             return Result.read(folder)
         shelf = Shelf(folder)
         if stored := shelf.latest_whole_state(watcher.warn):
             with reading(stored.path):
                 trusting.require(trust, folder.path, code_named_by(stored.header))
+        else:
+            resuming.require_nothing_to_lose(folder, record)
         with Run(draft, env, trust, stored) as run, stop_on_signals() as stop:
             if stored:
-                _require_same_config(run, stored, folder)
+                resuming.require_same_config(run, stored, folder)
             record, loop = record or new_record(run), Loop(run, watcher, callback)
             if stored:
-                _warn_of_differences(run, record, stored.header["steps"], watcher)
+                resuming.warn_of_differences(run, record, stored.header["steps"], watcher)
                 loop.restore(stored, folder.best_checkpoint)
+                if loop.progress.scores and not folder.metrics():
+                    watcher.warn(f"{folder.metrics_file} is empty or gone, so the curves start again here.")
             return _carry_on(loop, shelf, record, stored, stop, clock)
-
-
-def _record_if_whole(folder: RunFolder, watcher: Watcher) -> RunRecord | None:
-    try:
-        return folder.record()
-    except DamagedFile as error:
-        watcher.warn(f"{str(error).rstrip('.')}. It will be written anew.")
-        return None
-
-
-def _has_finished(folder: RunFolder, record: RunRecord, steps: object) -> bool:
-    if record.status == "finished" and isinstance(steps, int) and steps <= record.steps:
-        with suppress(InputError):  # a damaged final policy is written again
-            return bool(checkpoints.load(folder.final_checkpoint))
-    return False
-
-
-def _is_changeable(key: str) -> bool:
-    return any(f"{key}.".startswith(f"{allowed}.") for allowed in CHANGEABLE)
-
-
-def _only_moved(before: Any, now: Any) -> bool:
-    """The user's code may be in another folder now."""
-    folders = re.compile(r"(?<=')[^']*[/\\](?=[^/\\']+\.py:)")
-    return folders.sub("", repr(before)) == folders.sub("", repr(now))
-
-
-def _differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
-    if isinstance(before, dict) and isinstance(now, dict) and not key.endswith("kwargs."):
-        for name in before.keys() & now.keys():
-            yield from _differences(before[name], now[name], f"{key}{name}.")
-    elif before != now and not _is_changeable(key[:-1]) and not _only_moved(before, now):
-        yield f"{key[:-1]} is {now!r} but was {before!r}"
-
-
-def _require_same_config(run: Run, stored: Checkpoint, folder: RunFolder) -> None:
-    if changes := sorted(_differences(stored.header["config"], run.config.to_dict())):
-        raise DamagedFile(
-            f"{folder.config_file} no longer matches the run's checkpoint: {'; '.join(changes)}."
-        )
-    if run.config.steps + run.config.env.num_envs <= (done := stored.header["steps"]):
-        raise InputError(
-            f"steps is {run.config.steps:,}, but the run has already taken {done:,}. Give the new total."
-        )
 
 
 def _warn_before_training(run: Run, watcher: Watcher) -> None:
@@ -187,17 +126,6 @@ def _note_what_never_happened(loop: Loop, folder: RunFolder) -> None:
         tags = {tag for row in folder.metrics() for tag in row}
         if unseen := [key for key in keys if f"info/{key}" not in tags]:
             loop.watcher.notice(f"log.info: no step's info held a number under {', '.join(unseen)}.")
-
-
-def _warn_of_differences(run: Run, record: RunRecord, steps: int, watcher: Watcher) -> None:
-    backend = run.backend
-    now = versions(backend.engine) | {key: getattr(backend, key) for key in _BACKEND}
-    before = record.versions | {key: getattr(record, key) for key in _BACKEND}
-    if changes := [f"{k} is {now[k]} but was {was}" for k, was in before.items() if now.get(k, was) != was]:
-        watcher.notice(f"Now {'; '.join(changes)}. The last bits may differ from an unbroken run's.")
-    lr = getattr(run.config.agent, "lr", None)
-    if isinstance(lr, Schedule) and lr.start and not lr.at(steps) and steps < run.config.steps:
-        watcher.warn("agent.lr has fallen to 0 and stays there, so further steps will learn nothing.")
 
 
 def _carry_on(
@@ -248,6 +176,8 @@ def _cause_in_words(error: BaseException) -> str | None:
     """None for a fault in somebody's code, which keeps its traceback."""
     if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
         return f"cannot write to the disk ({error.strerror}). Make room, then use `rlcli resume`"
+    if isinstance(error, SystemExit):
+        return f"the environment or a plug-in called exit({error.code!r})"
     return str(error).rstrip(".") if isinstance(error, JobError | InputError) else None
 
 

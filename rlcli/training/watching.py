@@ -10,6 +10,8 @@ from pathlib import Path
 from types import FrameType
 from typing import TYPE_CHECKING
 
+from rlcli.signals import stop_signals
+
 if TYPE_CHECKING:
     from rlcli.config.schema import Config
     from rlcli.training.engines import Backend
@@ -43,7 +45,7 @@ class StopRequest:
 
 @contextmanager
 def stop_on_signals() -> Iterator[StopRequest]:
-    """SIGINT and SIGTERM ask for a stop at the next step. A third one gives up waiting for it."""
+    """Each of `stop_signals` asks for a stop at the next step. A third one gives up waiting for it."""
     request, count = StopRequest(), 0
 
     def handle(number: int, _: FrameType | None) -> None:
@@ -52,7 +54,7 @@ def stop_on_signals() -> Iterator[StopRequest]:
         if count >= 3:  # not the second: a launcher often forwards the one that the terminal also sent
             raise KeyboardInterrupt
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = stop_signals() if threading.current_thread() is threading.main_thread() else []
     before = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield request

@@ -1,0 +1,110 @@
+"""What is checked before a stored run goes on."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import filterfalse
+from typing import Any
+
+from rlcli.config.base import Schedule
+from rlcli.envs.making import FROM_PYTHON
+from rlcli.errors import DamagedFile, InputError
+from rlcli.store import checkpoints
+from rlcli.store.checkpoints import Checkpoint
+from rlcli.store.folder import RunFolder, RunRecord
+from rlcli.store.shelf import by_step, how_to_restart
+from rlcli.training.provenance import versions
+from rlcli.training.run import Run
+from rlcli.training.watching import Watcher
+
+# What a resumed run may change: nothing here alters what has been learned.
+CHANGEABLE = (
+    "steps",
+    "device",
+    "engine",
+    "threads",
+    "eval",
+    "checkpoint",
+    "log",
+    "python_path",
+    "env.id",
+    "env.subprocess",
+)
+_BACKEND = ("engine", "device", "threads")
+
+
+def record_if_whole(folder: RunFolder, watcher: Watcher) -> RunRecord | None:
+    try:
+        return folder.record()
+    except DamagedFile as error:
+        watcher.warn(f"{str(error).rstrip('.')}. It will be written anew.")
+        return None
+
+
+def has_finished(folder: RunFolder, record: RunRecord, steps: object) -> bool:
+    if record.status == "finished" and isinstance(steps, int) and steps <= record.steps:
+        with suppress(InputError):  # a damaged final policy is written again
+            return bool(checkpoints.load(folder.final_checkpoint))
+    return False
+
+
+def require_nothing_to_lose(folder: RunFolder, record: RunRecord | None) -> None:
+    """With no resume state a run starts again, which is right only if its first save never ended."""
+    policies = len(by_step(folder.checkpoints)) + folder.final_checkpoint.exists()
+    cut_short = record is not None and (record.status == "failed" or not record.steps)
+    if policies > (1 if cut_short else 0):
+        raise InputError(
+            f"{folder.path} cannot go on: {folder.resume_states} is gone. {how_to_restart(folder)}"
+        )
+
+
+def _is_changeable(key: str) -> bool:
+    return any(f"{key}.".startswith(f"{allowed}.") for allowed in CHANGEABLE)
+
+
+def require_changeable(keys: Iterable[str]) -> None:
+    for key in filterfalse(_is_changeable, keys):
+        raise InputError(
+            f"'{key}' cannot change in a run that has begun. These can: {', '.join(CHANGEABLE)}."
+        )
+
+
+def _only_moved(before: Any, now: Any) -> bool:
+    """The user's code may be in another folder now."""
+    folders = re.compile(r"(?<=')[^']*[/\\](?=[^/\\']+\.py:)")
+    return folders.sub("", repr(before)) == folders.sub("", repr(now))
+
+
+def _differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(now, dict) and not key.endswith("kwargs."):
+        for name in before.keys() & now.keys():
+            yield from _differences(before[name], now[name], f"{key}{name}.")
+    elif before != now and not _is_changeable(key[:-1]) and not _only_moved(before, now):
+        yield f"{key[:-1]} is {now!r} but was {before!r}"
+
+
+def require_same_config(run: Run, stored: Checkpoint, folder: RunFolder) -> None:
+    if changes := sorted(_differences(stored.header["config"], run.config.to_dict())):
+        raise DamagedFile(
+            f"{folder.config_file} no longer matches the run's checkpoint: {'; '.join(changes)}."
+        )
+    before, now = stored.header["config"]["env"]["id"], run.config.env.id
+    if FROM_PYTHON not in (before, now) and before.rpartition(":")[2] != now.rpartition(":")[2]:
+        raise InputError(
+            f"The run began on {before}, not {now}. env.id may change only to follow moved code."
+        )
+    if run.config.steps + run.config.env.num_envs <= (done := stored.header["steps"]):
+        raise InputError(
+            f"steps is {run.config.steps:,}, but the run has already taken {done:,}. Give the new total."
+        )
+
+
+def warn_of_differences(run: Run, record: RunRecord, steps: int, watcher: Watcher) -> None:
+    backend = run.backend
+    now = versions(backend.engine) | {key: getattr(backend, key) for key in _BACKEND}
+    before = record.versions | {key: getattr(record, key) for key in _BACKEND}
+    if changes := [f"{k} is {now[k]} but was {was}" for k, was in before.items() if now.get(k, was) != was]:
+        watcher.notice(f"Now {'; '.join(changes)}. The last bits may differ from an unbroken run's.")
+    lr = getattr(run.config.agent, "lr", None)
+    if isinstance(lr, Schedule) and lr.start and not lr.at(steps) and steps < run.config.steps:
+        watcher.warn("agent.lr has fallen to 0 and stays there, so further steps will learn nothing.")
