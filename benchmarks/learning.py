@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 from tables import markdown
 
-FIRST_FRESH_SEED = 2000
 EVAL_SEED = 2_000_000  # plus the run's seed, so that each run meets other episodes
 
 
@@ -26,14 +25,15 @@ class Target(NamedTuple):
     episodes: int = 100
     seeds: int = 10
     at_least: int | None = None  # seeds that must each reach the score; otherwise their mean must
+    first_seed: int = 2000  # when a preset is tuned again, move this on to seeds that it has never met
 
 
 TARGETS = {
-    "dqn_cartpole": Target(475, 30_000, seeds=20, at_least=19),
+    "dqn_cartpole": Target(475, 30_000, seeds=20, at_least=19, first_seed=3000),
     "dqn_acrobot": Target(-76, 50_000),
-    "dqn_mountaincar": Target(-103, 120_000),
+    "dqn_mountaincar": Target(-103, 120_000, first_seed=3000),
     "dqn_lunarlander": Target(230, 150_000),
-    "reinforce_cartpole": Target(485, 150_000),
+    "reinforce_cartpole": Target(485, 150_000, first_seed=3000),
     "actor_critic_cartpole": Target(490, 150_000),
     "actor_critic_acrobot": Target(-83, 250_000),
     "ppo_cartpole": Target(495, 50_000),
@@ -81,7 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--presets", nargs="+", choices=TARGETS, default=TARGETS)
-    parser.add_argument("--seed", type=int, default=FIRST_FRESH_SEED, help="the first seed")
+    parser.add_argument("--seed", type=int, help="the first seed; default: a fresh one")
     parser.add_argument("--seeds", type=int, help="default: as many as the target names")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
@@ -92,7 +92,8 @@ def main() -> None:
         pending = {}
         for preset in args.presets:
             target = TARGETS[preset]
-            seeds = range(args.seed, args.seed + (args.seeds or target.seeds))
+            first = target.first_seed if args.seed is None else args.seed
+            seeds = range(first, first + (args.seeds or target.seeds))
             pending[preset] = pool.map(partial(run, preset, args.overrides, target.episodes), seeds)
         for preset, runs in pending.items():
             print(f"| {' | '.join(row(preset, list(runs)))} |", flush=True)

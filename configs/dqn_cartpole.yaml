@@ -3,7 +3,7 @@
 env: CartPole-v1
 agent:
   name: dqn
-  gamma: 0.99
+  gamma: 0.995
   lr: {start: 3e-3, end: 2e-5}
   network: {hidden: [64, 64]}
   epsilon: {start: 1.0, end: 0.3, fraction: 0.2}
@@ -13,5 +13,5 @@ agent:
   target_every: 100
   n_step: 5
   double: true
-steps: 24000
-eval: {every: 12000, episodes: 10}
+steps: 30000
+eval: {every: 15000, episodes: 10}

@@ -6,5 +6,5 @@ agent:
   episodes: 2
   credit: discounted
   baseline: value
-  entropy: 0
+  entropy: 0.01
 steps: 150000
