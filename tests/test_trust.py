@@ -70,9 +70,16 @@ def assert_refused(name, *uses):
 
 
 @pytest.mark.parametrize(("changes", "name"), IN_THE_ENVIRONMENT + IN_THE_AGENT)
-def test_resume_asks_before_using_what_the_config_names(run, changes, name):
+def test_resume_and_train_ask_before_using_what_a_runs_config_names(run, changes, name):
     run.config_file.write_text(reader.dump(changed(run.config(), changes)))
-    assert_refused(name, rlcli.resume)
+    assert_refused(
+        name,
+        rlcli.resume,
+        lambda _: rlcli.train(run.config_file),
+        lambda _: rlcli.train(run.config_file, seeds=2),
+        lambda _: rlcli.sweep(run.config_file, {"agent.gamma": [0.5, 0.9]}),
+        lambda _: rlcli.tune(run.config_file),
+    )
 
 
 @pytest.mark.parametrize(("changes", "name"), IN_THE_ENVIRONMENT)

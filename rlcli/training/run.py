@@ -20,7 +20,9 @@ from rlcli.envs.stepping import Environments
 from rlcli.errors import InputError, NotFinite
 from rlcli.spaces import Spaces
 from rlcli.state import State, Stateful, generator
+from rlcli.store import trust as trusting
 from rlcli.store.checkpoints import Checkpoint
+from rlcli.store.folder import RunFolder
 from rlcli.training.engines import choose_backend
 from rlcli.training.playing import require_same_spaces
 from rlcli.training.policy import Policy, build_agent, load, reading
@@ -48,6 +50,8 @@ class Run:
         if factory:
             given = draft.values.get("env")
             draft.values["env"] = (given if isinstance(given, dict) else {}) | {"id": FROM_PYTHON}
+        if draft.label == "config" and RunFolder(draft.folder).record_file.exists():  # a stored run's own
+            trusting.require(trust, draft.folder, trusting.named_by(draft.values, with_env=True))
         config = validate(draft, schema_for)
         try:
             self.recipe = Recipe(config.env, factory)
