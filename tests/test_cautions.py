@@ -65,3 +65,9 @@ def test_cudnn_is_deterministic_during_a_run_and_restored_after_it(monkeypatch):
     rlcli.train(config, callback=lambda row: seen.add((cudnn.deterministic, cudnn.benchmark)))
     assert seen == {(True, False)}
     assert (cudnn.deterministic, cudnn.benchmark) == (False, True)
+
+
+def test_a_prediction_with_no_known_return_says_why_and_is_not_called_greedy():
+    heard = listen("agent={name: critic, policy: random}", "env=Pendulum-v1").heard
+    assert any("no value error" in line for line in heard)
+    assert rlcli.evaluate(rlcli.list_runs()[0].run, episodes=1).stochastic

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
+from safetensors.numpy import load_file
 
 import rlcli
 
@@ -24,6 +25,7 @@ class Net(torch.nn.Module):
     def forward(self, x): return self.layer(x)
 """
 WITH_MODULE = "def __init__(self, s, c): super().__init__(s, c); self.net = torch.nn.Linear(1, 1)"
+WITH_TABLE = "def __init__(self, s, c): super().__init__(s, c); self.q = np.zeros(2)"
 WITH_POLICY_KEY = "class Settings(rlcli.AgentSettings): policy: str = 'softmax'"
 ROLES = {
     "agent": "mine.py:Mine",
@@ -47,6 +49,9 @@ ROLES = {
         ("agent", "class Mine(Works): policy_parts = ('typo',)", "typo.*existing attributes"),
         ("agent", f"class Mine(Works):\n {WITH_MODULE}", r"none of its weights.*TorchPart\(self.net\)"),
         ("agent", f"class Mine(Works):\n policy_parts = ('net',)\n {WITH_MODULE}", "a Linear.*TorchPart"),
+        ("agent", f"class Mine(Works):\n {WITH_TABLE}", r"save nothing.*policy_parts = \('q',\)"),
+        ("network", "class Mine(Net):\n def forward(self, x): return self.layer(x).squeeze()", "batch of 1"),
+        ("features", "def Mine(*_, w=np.random.rand): return lambda p: p @ w(4, 3)", "seeded generator"),
         ("network", "class Mine: pass", "not a torch.nn.Module"),
         ("network", "class Mine(Net):\n def __init__(self, n): pass", "settings, inputs, images, outputs"),
         ("network", "class Mine(Net):\n def forward(self, x): return x", r"shape \(2, 4\).*return \(2, 2\)"),
@@ -73,6 +78,60 @@ def test_a_broken_plug_in_gets_its_cause_and_fix_before_training(role, code, cau
 def test_a_plug_ins_own_settings_are_validated(example, override, cause):
     with pytest.raises(rlcli.InputError, match=cause):
         rlcli.train(EXAMPLES / f"{example}.yaml", [override])
+
+
+@pytest.mark.parametrize(
+    ("role", "code", "cause"),
+    [
+        ("agent", "class Mine(Works):\n def observe(self, step): self.metrics['a'] = 'hi'", "one number"),
+        ("features", "def Mine(*_): return lambda points: points * np.nan", "Mine returned a NaN"),
+    ],
+)
+def test_a_plug_in_that_breaks_later_is_named(role, code, cause):
+    Path("mine.py").write_text(HEAD + code)
+    with pytest.raises(rlcli.JobError, match=cause):
+        rlcli.train(BASE | {"agent": ROLES[role]})
+
+
+REBINDING = """
+class Mine(Works):
+    policy_parts, learning_parts = ("q",), ("early", "seen")
+    def __init__(self, settings, context):
+        super().__init__(settings, context)
+        self.q = self.early = np.zeros(2, np.float32)
+        self.seen = np.zeros(0)
+    def observe(self, step):
+        self.seen = np.append(self.seen, step.rewards)
+        self.q = self.q + np.float64(len(self.seen)) * (self.early + 1)
+        self.early = self.early + np.float32(self.steps < 5)
+    def value(self, observations, masks): return self.q[None, :1]
+"""
+
+
+def test_arrays_that_an_agent_rebinds_are_restored_as_they_were():
+    Path("mine.py").write_text(HEAD + REBINDING)
+    config = BASE | {"agent": "mine.py:Mine"}
+    resumed = rlcli.resume(rlcli.train(config, steps=100), steps=200, trust=True)
+    values = [rlcli.load(run, trust=True).value([0] * 4) for run in (resumed, rlcli.train(config))]
+    assert values[0] == values[1] > 0
+
+
+PROJECTING = """
+class Mine(torch.nn.Module):
+    def __init__(self, settings, inputs, images, outputs):
+        super().__init__()
+        self.convolution, self.layer = torch.nn.Conv2d(images[0][0], 2, 3), torch.nn.Linear(3, outputs)
+        self.projection = torch.randn(2 * 8 * 8, 3)
+    def forward(self, x, image):
+        return self.layer(self.convolution(image).view(len(image), -1) @ self.projection)
+"""
+
+
+def test_a_network_may_view_its_images_and_keep_a_plain_tensor():
+    Path("mine.py").write_text(HEAD + PROJECTING)
+    run = rlcli.train({**BASE, "env": "MinAtar/Breakout-v1", "agent": ROLES["network"]})
+    [stored] = [array for name, array in load_file(run.checkpoint).items() if "projection" in name]
+    assert (rlcli.load(run, trust=True).agent.actor.module.body.projection.numpy() == stored).all()
 
 
 def test_a_module_that_changed_since_training_is_named():

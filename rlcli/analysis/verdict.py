@@ -9,6 +9,7 @@ from rlcli.analysis import text
 from rlcli.analysis.groups import Group
 from rlcli.analysis.statistics import ALPHA, MAX_SEEDS, Difference, holm, pooled_p_value, seeds_needed, welch
 from rlcli.store.folder import RUNS, RunFolder
+from rlcli.store.trust import train_again
 
 FEWEST_SEEDS = 3  # on each side of a win
 USUAL_SEEDS = 10
@@ -64,9 +65,8 @@ def _commands(groups: list[Group], seeds: int) -> list[str]:
         stem = (re.sub(r"[^\w.=]+", "-", group.name).strip("-.")[:80] or "group") + f"-{seeds}-seeds"
         choices = (RUNS / (stem if attempt == 1 else f"{stem}-{attempt}") for attempt in itertools.count(1))
         folders.append(next(str(out) for out in choices if str(out) not in folders and not out.exists()))
-        config = str(RunFolder(group.runs[0].path).config_file)
-        config = f"./{config}" if config.startswith("-") else config
-        commands.append(shlex.join(["rlcli", "train", config, "--seeds", str(seeds), "--out", folders[-1]]))
+        train = train_again(RunFolder(group.runs[0].path))
+        commands.append(shlex.join([*train, "--seeds", str(seeds), "--out", folders[-1]]))
     return [*commands, shlex.join(["rlcli", "compare", *folders])]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from rlcli.compiling import kernel
 from rlcli.config.references import require_signature
 from rlcli.config.schema import FeatureSettings
-from rlcli.errors import InputError
+from rlcli.errors import InputError, NotFinite
 
 LOW, HIGH = 0, 1
 _MOST_DENSE_FEATURES = 10**6
@@ -162,15 +162,24 @@ class Custom(FeatureMap):
         require_signature(plugged, (own_settings, *bounds), settings.name, interface)
         self._map = plugged(own_settings, *bounds.copy())
         require_signature(self._map, (bounds,), f"{settings.name}.__call__", interface)
-        shape = np.shape(self._map(bounds.astype(np.float32)))
+        shape = np.shape(sample := self._map(bounds.astype(np.float32)))
         if len(shape) != 2 or shape[0] != 2 or not shape[1]:
             raise InputError(
                 f"{settings.name} returned shape {shape} for 2 points. It must be (2, features)."
             )
+        again = plugged(own_settings, *bounds.copy())(bounds.astype(np.float32))
+        if not np.array_equal(np.asarray(sample, float), np.asarray(again, float), equal_nan=True):
+            raise InputError(
+                f"{settings.name} gives other features each time it is built, so its weights could not be "
+                "loaded. Draw from a seeded generator, such as np.random.default_rng(0)."
+            )
         self.size = self.active = shape[1]
+        self._name = settings.name
 
     def encode(self, points: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
         values[:] = self._map(points)
+        if not np.isfinite(values).all():
+            raise NotFinite(f"{self._name} returned a NaN or an infinity")
 
 
 def choose_kind(levels: np.ndarray, few: bool) -> str:

@@ -17,13 +17,15 @@ def split_inputs(architecture: Architecture, inputs: Tensor) -> tuple[Tensor, li
     """The numbers, and each image as [batch, channels, height, width]. Bytes become floats only here."""
     if not architecture.images:
         return inputs, []
+    # Channels last is faster, but a user's module may call `view`, which needs the usual order.
+    layout = torch.contiguous_format if architecture.settings.is_custom else torch.channels_last
     images, offset = [], 4 * architecture.inputs - architecture.images[0].start
     for leaf in architecture.images:
         pixels = inputs.view(torch.uint8)[:, offset + leaf.start : offset + leaf.stop]
         if leaf.dtype == np.float32:
             pixels = pixels.view(torch.float32)
         pixels = pixels.reshape(-1, *leaf.shape).permute(0, *(axis + 1 for axis in leaf.image_axes))
-        pixels = pixels.reshape(-1, *leaf.image_shape).contiguous(memory_format=torch.channels_last)
+        pixels = pixels.reshape(-1, *leaf.image_shape).contiguous(memory_format=layout)
         images.append(pixels.to(torch.float32, copy=True).mul_(leaf.image_scale))
     return inputs[:, : architecture.inputs], images
 
@@ -63,6 +65,15 @@ class BuiltIn(nn.Module):
         return dense(x, *self._last)
 
 
+def _keep_plain_tensors(module: nn.Module) -> None:
+    """Make each tensor attribute a buffer, so that it is saved and moves to the device with the rest."""
+    for part in module.modules():
+        for name, value in list(vars(part).items()):
+            if isinstance(value, Tensor) and not value.requires_grad:
+                delattr(part, name)
+                part.register_buffer(name, value)
+
+
 def _custom(architecture: Architecture, rng: np.random.Generator | None) -> nn.Module:
     """The user's module, checked against its interface."""
     module_class, settings = architecture.settings.plug_in()
@@ -78,15 +89,20 @@ def _custom(architecture: Architecture, rng: np.random.Generator | None) -> nn.M
         arguments = (settings, architecture.inputs, shapes, architecture.outputs)
         require_signature(module_class, arguments, name, interface)
         module = module_class(*arguments).eval()
-        sample = (torch.zeros(2, architecture.inputs), *(torch.zeros(2, *shape) for shape in shapes))
-        require_signature(module.forward, sample, f"{name}.forward", interface)
-        with torch.no_grad():
-            found = getattr(module(*sample), "shape", None)
-    if found != (2, architecture.outputs):
-        raise InputError(
-            f"{name}.forward returned {'no tensor' if found is None else f'shape {tuple(found)}'} "
-            f"for a batch of 2. It must return (2, {architecture.outputs})."
-        )
+        _keep_plain_tensors(module)
+        for rows in (2, 1):
+            sample = (
+                torch.zeros(rows, architecture.inputs),
+                *(torch.zeros(rows, *shape) for shape in shapes),
+            )
+            require_signature(module.forward, sample, f"{name}.forward", interface)
+            with torch.no_grad():
+                found = getattr(module(*sample), "shape", None)
+            if found != (rows, architecture.outputs):
+                raise InputError(
+                    f"{name}.forward returned {'no tensor' if found is None else f'shape {tuple(found)}'} "
+                    f"for a batch of {rows}. It must return ({rows}, {architecture.outputs})."
+                )
     if not any(weight.requires_grad for weight in module.parameters()):
         raise InputError(f"{name} has no parameters to train. Assign its layers to attributes in __init__.")
     return module

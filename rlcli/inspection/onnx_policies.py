@@ -97,7 +97,7 @@ def _answers(agent: Agent, observed: Observed) -> Answers:
             return _policy_gradient(agent, observed)
     raise InputError(
         f"{agent.settings.name} acts in Python code of its own, which rlcli cannot turn into ONNX. "
-        "Pass its module, from rlcli.load(path, trust=True).agent, to torch.onnx.export."
+        "If it has a torch module, pass that, from rlcli.load(path, trust=True).agent, to torch.onnx.export."
     )
 
 

@@ -14,6 +14,7 @@ from rlcli.store import checkpoints
 from rlcli.store.checkpoints import SUFFIX, Checkpoint
 from rlcli.store.files import PARTIAL
 from rlcli.store.folder import RunFolder, find_runs
+from rlcli.store.trust import train_again
 
 _RESUME_STATES_KEPT = 2  # the newest, and one to fall back on
 
@@ -49,7 +50,7 @@ def find_policy(path: Path, best: bool = False) -> Path:
 
 
 def how_to_restart(folder: RunFolder) -> str:
-    return f"To start again in a new folder, run: rlcli train {shlex.quote(str(folder.config_file))}"
+    return f"To start again in a new folder, run: {shlex.join(train_again(folder))}"
 
 
 class Shelf:

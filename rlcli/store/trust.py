@@ -9,6 +9,7 @@ from typing import Any
 from rlcli.config import references
 from rlcli.config.sources import named_parts
 from rlcli.errors import NeedsTrust
+from rlcli.store.folder import RunFolder
 
 # Gymnasium's wrappers that only transform data. The rest record files, open windows or import libraries.
 _PLAIN_WRAPPERS = re.compile(
@@ -48,6 +49,13 @@ def named_by(config: dict[str, Any], *, with_env: bool) -> list[str]:
 def links_in(folder: Path) -> list[str]:
     """Writing through a symbolic link would reach outside the run's folder."""
     return [f"the link {path} to {path.readlink()}" for path in folder.rglob("*") if path.is_symlink()]
+
+
+def train_again(folder: RunFolder) -> list[str]:
+    """The command that trains a stored run's config afresh."""
+    config = str(folder.config_file)
+    flags = ["--trust"] if named_by(folder.config(), with_env=True) else []
+    return ["rlcli", "train", f"./{config}" if config.startswith("-") else config, *flags]
 
 
 def require(trust: bool, source: Path, named: list[str]) -> None:

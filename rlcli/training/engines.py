@@ -100,7 +100,7 @@ def choose_backend(config: Config, spaces: Spaces) -> Backend:
     network = getattr(config.agent, "network", None)
     images = bool(spaces.observations.images)
     needs_torch = (
-        f"{name} is written in torch" if "compiled" not in engines
+        f"{name} brings its own model" if "compiled" not in engines
         else "" if "torch" not in engines
         else "your own network is a torch module" if network and network.is_custom
         else "images need a CNN" if images

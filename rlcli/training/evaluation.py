@@ -106,7 +106,9 @@ def evaluate(
             preview(recipe, player)
         scores = player(made, lambda episode: None)
         threshold = threshold_of(made)
-    returns = scores.returns
+    returns, settings = scores.returns, policy.config.agent
+    if followed := getattr(settings, "policy", None):  # a prediction acts as it did in training
+        stochastic = followed == "random" or getattr(settings, "stochastic", False)
     return Evaluation(
         policy.checkpoint.path, recipe.settings.id, policy.steps, seed, stochastic, scores.mean_return,
         t_interval(returns), statistics.stdev(returns) if episodes > 1 else None, threshold,

@@ -122,6 +122,11 @@ def _warn_before_training(run: Run, watcher: Watcher) -> None:
 def _note_what_never_happened(loop: Loop, folder: RunFolder) -> None:
     if not loop.agent.updates and loop.config.agent.name in BUILT_IN:
         loop.watcher.notice("The run ended before its first update, so it has learned nothing. Raise steps.")
+    if getattr(loop.config.agent, "policy", None) and (loop.progress.scores or {}).get("value_error") is None:
+        loop.watcher.notice(
+            "There is no value error: every episode was cut off too soon for its returns to be known. "
+            "Lower agent.gamma, or raise env.max_episode_steps."
+        )
     if keys := loop.config.log.info:
         tags = {tag for row in folder.metrics() for tag in row}
         if unseen := [key for key in keys if f"info/{key}" not in tags]:

@@ -205,7 +205,9 @@ class Loop:
     def _finite_policy(self) -> State:
         state = self.run.policy_state()
         if not all(np.isfinite(array).all() for array in arrays_in(state)):
-            raise NotFinite("a weight became NaN or infinite. Lower agent.lr")
+            raise NotFinite(
+                f"a weight became NaN or infinite{'. Lower agent.lr' * hasattr(self.config.agent, 'lr')}"
+            )
         return state
 
     def _save_policy(self, path: Path) -> None:
