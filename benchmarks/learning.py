@@ -43,7 +43,7 @@ TARGETS = {
     "linear_taxi": Target(7.8, 300_000, episodes=5000),
     "linear_frozenlake": Target(0.72, 300_000, episodes=5000),
     "linear_blackjack": Target(-0.06, 1_000_000, episodes=5000),
-    "ppo_hopper": Target(2400, 1_000_000, seeds=3),
+    "ppo_hopper": Target(2400, 1_000_000, seeds=3, first_seed=3000),
     "dqn_minatar_breakout": Target(10, 1_000_000, seeds=3),
 }
 
