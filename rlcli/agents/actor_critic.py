@@ -27,7 +27,7 @@ class ActorCriticSettings(PolicyGradientSettings):
     rollout_steps: Count = setting(32, "Steps of each environment between updates.")
     gae_lambda: Fraction = setting(0.9, "0 is one-step TD; 1 is the n-step return.")
     critic: Literal["v", "q"] = setting("v", "What the critic learns: V(s) or Q(s, a).")
-    normalize_advantages: bool = setting(True, "Standardise the advantages of each batch.")
+    normalize_advantages: bool = setting(False, "Standardise the advantages of each batch.")
 
     def rows_per_update(self, num_envs: int) -> int:
         return self.rollout_steps * num_envs
