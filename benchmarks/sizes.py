@@ -88,7 +88,10 @@ def rate(case: Case, seconds: float, **choice: Any) -> tuple[float, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", default="", help="the cases whose names hold this")
-    parser.add_argument("--seconds", type=float, default=1.0, help="for each timing")
+    parser.add_argument("--seconds", type=float, default=0.3, help="for each timing")
+    parser.add_argument(
+        "--rounds", type=int, default=5, help="the choices take turns, and each one's best counts"
+    )
     args = parser.parse_args()
     counts = sorted({1, min(usable_cores(), 8)})
     choices = [(engine, threads) for engine in ("compiled", "torch") for threads in counts]
@@ -97,10 +100,10 @@ def main() -> None:
     for name, case in CASES.items():
         if args.only not in name:
             continue
-        rates = {
-            f"{engine} x{threads}": rate(case, args.seconds, engine=engine, threads=threads, device="cpu")[0]
-            for engine, threads in (choices[:1] if name.startswith("linear") else choices)
-        }
+        rates: dict[str, float] = {}
+        for engine, threads in (choices[:1] if name.startswith("linear") else choices) * args.rounds:
+            found, used = rate(case, args.seconds, engine=engine, threads=threads, device="cpu")
+            rates[used] = max(found, rates.get(used, 0))
         _, chosen = rate(case, 0)
         own_rate = rates.get(chosen) or rate(case, args.seconds)[0]
         cells = [f"{rates[key]:,.0f}" if (key := f"{e} x{t}") in rates else "" for e, t in choices]

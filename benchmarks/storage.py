@@ -44,18 +44,21 @@ def checkpoint_costs(env: str, transitions: int) -> list[list[str]]:
     with tempfile.TemporaryDirectory() as scratch:
         result = train_run(config, out=scratch)
         policy = size_of(result.run / "checkpoints") / len(list(result.run.glob("checkpoints/*")))
-    with Run(draft_from(config)) as run:
-        replay = run.agent.replay  # type: ignore[attr-defined]
-        held = sum(getattr(part, "nbytes", 0) for part in vars(replay).values())
-        once = transitions * 4 * run.spaces.observations.width
     return [
         ["run", f"{result.steps:,} steps in {result.seconds:.1f} s"],
         ["saving", f"{len(saves)} saves, {sum(saves) / result.seconds:.2%} of the run"],
         ["slowest save", f"{max(saves):.3f} s"],
         ["run folder at its largest", megabytes(max(disk))],
         ["one policy checkpoint", megabytes(policy)],
-        ["replay memory", f"{megabytes(held)}, {held / once:.2f} times each observation once"],
     ]
+
+
+def replay_size(env: str, transitions: int) -> list[str]:
+    with Run(draft_from({"env": env, "agent": {"name": "dqn", "buffer_size": transitions}})) as run:
+        replay, layout = run.agent.replay, run.spaces.observations  # type: ignore[attr-defined]
+        held = sum(getattr(part, "nbytes", 0) for part in vars(replay).values())
+    once = transitions * 4 * layout.width / layout.stacked_frames
+    return [env, megabytes(held), f"{held / once:.3f}"]
 
 
 def peak_memory(config: dict[str, Any]) -> int:
@@ -80,7 +83,9 @@ def main() -> None:
             rows.append([str(agent["name"]), *map(megabytes, peaks)])
     print(markdown(["peak memory", f"{options.steps:,} steps", f"{10 * options.steps:,} steps"], rows), "\n")
     title = f"{options.transitions:,} transitions"
-    print(markdown([title, options.env], checkpoint_costs(options.env, options.transitions)))
+    print(markdown([title, options.env], checkpoint_costs(options.env, options.transitions)), "\n")
+    sizes = [replay_size(env, options.transitions) for env in (options.env, "ALE/Pong-v5")]
+    print(markdown([title, "replay memory", "over each frame once"], sizes))
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ class Basis(FeatureMap):
                 "Lower agent.features.order or agent.features.tiles, or use tiles."
             )
         if kind == "polynomial":  # every product of total degree up to `order`
-            factors = itertools.combinations_with_replacement(range(dimensions + 1), order)
+            factors = np.array([*itertools.combinations_with_replacement(range(dimensions + 1), order)], int)
             self.table = np.array([np.bincount(f, minlength=dimensions + 1)[1:] for f in factors], float)
         else:
             self.table = np.array(list(itertools.product(range(per_dimension), repeat=dimensions)), float)
@@ -108,9 +108,11 @@ class Basis(FeatureMap):
             self.table *= self.width
         self.size = self.active = len(self.table)
         self._kind, self._unit = self.KINDS.index(kind), np.zeros(dimensions)
+        # A product's row lists its few factors, so that it costs nothing for the dimensions that it lacks.
+        self._rows = factors - 1.0 if kind == "polynomial" else self.table
 
     def encode(self, points: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
-        _basis(self._kind, points, self.bounds, self.table, self.width, self._unit, values)
+        _basis(self._kind, points, self.bounds, self._rows, self.width, self._unit, values)
 
 
 @kernel
@@ -138,9 +140,9 @@ def _basis(
                 values[i, k] = np.exp(-total / (2 * width * width))
             else:
                 values[i, k] = 1
-                for j in range(len(u)):
-                    for _ in range(int(table[k, j])):
-                        values[i, k] *= 2 * u[j] - 1
+                for factor in range(table.shape[1]):
+                    if table[k, factor] >= 0:
+                        values[i, k] *= 2 * u[int(table[k, factor])] - 1
 
 
 class Raw(FeatureMap):
