@@ -142,3 +142,11 @@ def test_the_refusal_prints_a_command_that_works(cli, run):
     program, *words = refusal.err.splitlines()[-1].split()
     assert program == "rlcli" and len(cli(*words).json["returns"]) == 1
     assert IMPORTED.exists()
+
+
+def test_the_commands_that_compare_suggests_carry_the_flag_where_it_is_needed(run, cli):
+    shutil.copytree(tiny.train("plain"), "own")
+    own = RunFolder(Path("own"))
+    own.config_file.write_text(reader.dump(changed(own.config(), {"agent": {"network": "marker.py:Net"}})))
+    shown = cli("compare", "plain", "own").out
+    assert "train own/config.yaml --trust" in shown and "train plain/config.yaml --seeds" in shown

@@ -3,12 +3,13 @@
 import copy
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rlcli.config import references
 from rlcli.config.sources import named_parts
-from rlcli.errors import NeedsTrust
+from rlcli.errors import InputError, NeedsTrust
 from rlcli.store.folder import RunFolder
 
 # Gymnasium's wrappers that only transform data. The rest record files, open windows or import libraries.
@@ -54,7 +55,9 @@ def links_in(folder: Path) -> list[str]:
 def train_again(folder: RunFolder) -> list[str]:
     """The command that trains a stored run's config afresh."""
     config = str(folder.config_file)
-    flags = ["--trust"] if named_by(folder.config(), with_env=True) else []
+    flags = []
+    with suppress(InputError):  # that command will say why the config cannot be read
+        flags = ["--trust"] if named_by(folder.config(), with_env=True) else []
     return ["rlcli", "train", f"./{config}" if config.startswith("-") else config, *flags]
 
 
