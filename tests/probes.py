@@ -12,7 +12,9 @@ import rlcli
 from rlcli.agents.base import Context
 from rlcli.agents.registry import agent_class
 from rlcli.approximators.compiled import CompiledMLP
+from rlcli.config.schema import EnvSettings
 from rlcli.envs.check import check
+from rlcli.envs.making import Recipe
 from rlcli.envs.stepping import Environments
 
 NEURAL = {
@@ -108,7 +110,13 @@ def assemble(settings, make, copies=1, make_network=CompiledMLP):
     """An agent and its environments, with no run around them."""
     found, kind = check(make()), agent_class(settings["name"])
     context = Context(
-        spaces=found, num_envs=copies, seed=0, device="cpu", training=True, make_network=make_network
+        spaces=found,
+        num_envs=copies,
+        seed=0,
+        device="cpu",
+        training=True,
+        make_network=make_network,
+        sample_observations=lambda: np.zeros((1, found.observations.width), np.float32),
     )
     envs = Environments([make() for _ in range(copies)], found, np.random.default_rng(0))
     envs.reset()
@@ -204,3 +212,7 @@ class Noise(gym.Env):
         assert not self.masked or all(mask[a] for mask, a in zip(self.mask, np.ravel(action), strict=True))
         reward, end = 2 * self.np_random.normal(), self.np_random.random()
         return self.observation_space.sample(), reward, end < 0.12, end > 0.88, self.info()
+
+
+def made(env_id, **settings):
+    return Recipe(EnvSettings(id=env_id, **settings)).make()

@@ -188,3 +188,9 @@ asyncio.run(cell())
 """
     done = subprocess.run([sys.executable, "-"], input=cell, capture_output=True, text=True, timeout=300)
     assert done.stdout.split() == ["finished", "0"], done.stderr
+
+
+def test_a_feature_map_that_is_infinite_only_at_zero_loads():
+    Path("mine.py").write_text(HEAD + "def Mine(*_): return lambda points: np.log(abs(points))")
+    run = rlcli.train(BASE | {"agent": ROLES["features"]})
+    assert rlcli.load(run, trust=True).act([1, 1, 1, 1]) in (0, 1)

@@ -70,7 +70,8 @@ class LinearFunction(Stateful):
         require_memory(8 * size, f"A table of {size:,} weights", "Use fewer features.")
         self.weights = np.zeros(size)
         seen = seen[:: max(1, len(seen) * self.features.active * self.rows_per_state // 10**6)]
-        self.mean_square_norm = float(np.square(self.encode(seen).values).sum(1).mean()) or 1.0
+        measured = np.square(self.encode(seen).values).sum(1).mean() if sample else 1.0
+        self.mean_square_norm = float(measured) or 1.0
         self.feature_size = (self.mean_square_norm / self.features.active) ** 0.5
 
     def _build_features(self) -> None:
