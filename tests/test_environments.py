@@ -11,12 +11,10 @@ import numpy as np
 import pytest
 import yaml
 from gymnasium import spaces
-from probes import AGENTS, NORMALIZED, Corridor, Noise, config, metrics, train, weights
+from probes import AGENTS, NORMALIZED, Corridor, Noise, config, made, metrics, train, weights
 
 import rlcli
-from rlcli.config.schema import EnvSettings
 from rlcli.config.sources import parse_override
-from rlcli.envs.making import Recipe
 
 # Each space, with two observations that differ in one place.
 OBSERVATIONS = {
@@ -202,10 +200,6 @@ def test_projects_whose_modules_share_names_each_get_their_own(env, monkeypatch)
     finally:
         for name in ("rooms", "neighbour"):
             sys.modules.pop(name, None)
-
-
-def made(env_id, **settings):
-    return Recipe(EnvSettings(id=env_id, **settings)).make()
 
 
 def test_a_bare_name_is_stored_as_its_exact_id():

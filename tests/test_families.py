@@ -3,15 +3,10 @@
 import sys
 
 import pytest
+from probes import made
 
 import rlcli
-from rlcli.config.schema import EnvSettings
 from rlcli.envs.check import check
-from rlcli.envs.making import Recipe
-
-
-def made(env_id, **settings):
-    return Recipe(EnvSettings(id=env_id, **settings)).make()
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from rlcli.cli.display import display, duration
 from rlcli.cli.output import command, job, notice, print_json, say
 from rlcli.experiments.results import GroupResult, RunsFailed, SweepResult
 from rlcli.store.folder import find_runs
-from rlcli.store.trust import named_by
+from rlcli.store.trust import flag_for
 from rlcli.training.results import Result, RunFailed, Stopped
 from rlcli.training.watching import Watcher
 
@@ -69,7 +69,7 @@ def _summarise(result: Any, stopped: bool, again: Sequence[str], write: Write) -
 def trust_flag(folder: Path) -> list[str]:
     """The flag that later commands on this folder will need, if any."""
     one_of_each_group = {run.path.parent: run for run in find_runs(folder)}.values()
-    return ["--trust"] if any(named_by(run.config(), with_env=True) for run in one_of_each_group) else []
+    return flag_for(one_of_each_group)
 
 
 def _summarise_run(result: Result, write: Write) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -52,13 +52,17 @@ def links_in(folder: Path) -> list[str]:
     return [f"the link {path} to {path.readlink()}" for path in folder.rglob("*") if path.is_symlink()]
 
 
+def flag_for(runs: Iterable[RunFolder]) -> list[str]:
+    """The flag that a command on these runs will need, if any."""
+    with suppress(InputError):  # that command will say why a config cannot be read
+        return ["--trust"] if any(named_by(run.config(), with_env=True) for run in runs) else []
+    return []
+
+
 def train_again(folder: RunFolder) -> list[str]:
     """The command that trains a stored run's config afresh."""
     config = str(folder.config_file)
-    flags = []
-    with suppress(InputError):  # that command will say why the config cannot be read
-        flags = ["--trust"] if named_by(folder.config(), with_env=True) else []
-    return ["rlcli", "train", f"./{config}" if config.startswith("-") else config, *flags]
+    return ["rlcli", "train", f"./{config}" if config.startswith("-") else config, *flag_for([folder])]
 
 
 def require(trust: bool, source: Path, named: list[str]) -> None:

@@ -103,8 +103,6 @@ def resume_run(
             if stored:
                 resuming.warn_of_differences(run, record, stored.header["steps"], watcher)
                 loop.restore(stored, folder.best_checkpoint)
-                if loop.progress.scores and not folder.metrics():
-                    watcher.warn(f"{folder.metrics_file} is empty or gone, so the curves start again here.")
             return _carry_on(loop, shelf, record, stored, stop, clock)
 
 
@@ -156,6 +154,8 @@ def _carry_on(
         folder.write_record(record)
 
     rows = [row for row in folder.metrics() if row["step"] <= loop.progress.served]
+    if loop.progress.scores and not rows:
+        loop.watcher.warn(f"{folder.metrics_file} is empty or gone, so the curves start again here.")
     try:
         write_text(folder.config_file, reader.dump(loop.config.to_dict()))
         note()

@@ -205,9 +205,8 @@ class Loop:
     def _finite_policy(self) -> State:
         state = self.run.policy_state()
         if not all(np.isfinite(array).all() for array in arrays_in(state)):
-            raise NotFinite(
-                f"a weight became NaN or infinite{'. Lower agent.lr' * hasattr(self.config.agent, 'lr')}"
-            )
+            advice = ". Lower agent.lr" if hasattr(self.config.agent, "lr") else ""
+            raise NotFinite(f"a weight became NaN or infinite{advice}")
         return state
 
     def _save_policy(self, path: Path) -> None:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import filterfalse
 from typing import Any
 
 from rlcli.config.base import Schedule
@@ -63,10 +62,11 @@ def _is_changeable(key: str) -> bool:
 
 
 def require_changeable(keys: Iterable[str]) -> None:
-    for key in filterfalse(_is_changeable, keys):
-        raise InputError(
-            f"'{key}' cannot change in a run that has begun. These can: {', '.join(CHANGEABLE)}."
-        )
+    for key in keys:
+        if not _is_changeable(key):
+            raise InputError(
+                f"'{key}' cannot change in a run that has begun. These can: {', '.join(CHANGEABLE)}."
+            )
 
 
 def _only_moved(before: Any, now: Any) -> bool:
