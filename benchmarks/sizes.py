@@ -20,7 +20,7 @@ import numpy as np
 from tables import markdown
 
 import rlcli
-from rlcli.training.engines import usable_cores
+from rlcli.engines.backend import usable_cores
 
 Case = tuple[dict[str, Any], int, int]  # the agent, the numbers in an observation, and num_envs
 

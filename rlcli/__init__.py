@@ -13,61 +13,61 @@ os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
 if TYPE_CHECKING:
     from rlcli.agents.base import Agent as Agent
     from rlcli.agents.base import Context as Context
-    from rlcli.analysis.comparison import compare as compare
-    from rlcli.approximators.torch_state import TorchPart as TorchPart
+    from rlcli.api import evaluate as evaluate
+    from rlcli.api import resume as resume
+    from rlcli.api import sweep as sweep
+    from rlcli.api import train as train
+    from rlcli.api import tune as tune
     from rlcli.config.base import Schedule as Schedule
     from rlcli.config.base import Settings as Settings
     from rlcli.config.base import setting as setting
     from rlcli.config.schema import AgentSettings as AgentSettings
+    from rlcli.engines.torch.state import TorchPart as TorchPart
     from rlcli.errors import InputError as InputError
     from rlcli.errors import JobError as JobError
-    from rlcli.experiments.api import evaluate as evaluate
-    from rlcli.experiments.api import resume as resume
-    from rlcli.experiments.api import sweep as sweep
-    from rlcli.experiments.api import train as train
-    from rlcli.experiments.api import tune as tune
+    from rlcli.evaluation.policy import Policy as Policy
+    from rlcli.evaluation.policy import load as load
+    from rlcli.experiments.group_watcher import GroupWatcher as GroupWatcher
     from rlcli.experiments.listing import list_agents as list_agents
     from rlcli.experiments.listing import list_presets as list_presets
     from rlcli.experiments.listing import list_runs as list_runs
-    from rlcli.experiments.watching import GroupWatcher as GroupWatcher
-    from rlcli.inspection.exporting import export as export
-    from rlcli.inspection.plotting import plot as plot
+    from rlcli.exporting.checked import export as export
+    from rlcli.reports.comparison import compare as compare
+    from rlcli.reports.plotting import plot as plot
     from rlcli.spaces import Transition as Transition
-    from rlcli.training.policy import Policy as Policy
-    from rlcli.training.policy import load as load
     from rlcli.training.results import Result as Result
     from rlcli.training.results import Stopped as Stopped
-    from rlcli.training.watching import Watcher as Watcher
+    from rlcli.training.watcher import Watcher as Watcher
 
 # Each name is imported on first use, so that `rlcli --help` loads none of the heavy libraries.
 _HOMES = {
     "Agent": "rlcli.agents.base",
     "Context": "rlcli.agents.base",
-    "compare": "rlcli.analysis.comparison",
-    "TorchPart": "rlcli.approximators.torch_state",
+    "compare": "rlcli.reports.comparison",
+    "TorchPart": "rlcli.engines.torch.state",
     "Schedule": "rlcli.config.base",
     "Settings": "rlcli.config.base",
     "setting": "rlcli.config.base",
     "AgentSettings": "rlcli.config.schema",
     "InputError": "rlcli.errors",
     "JobError": "rlcli.errors",
-    "evaluate": "rlcli.experiments.api",
-    "resume": "rlcli.experiments.api",
-    "sweep": "rlcli.experiments.api",
-    "train": "rlcli.experiments.api",
-    "tune": "rlcli.experiments.api",
+    "evaluate": "rlcli.api",
+    "resume": "rlcli.api",
+    "sweep": "rlcli.api",
+    "train": "rlcli.api",
+    "tune": "rlcli.api",
     "list_agents": "rlcli.experiments.listing",
     "list_presets": "rlcli.experiments.listing",
     "list_runs": "rlcli.experiments.listing",
-    "GroupWatcher": "rlcli.experiments.watching",
-    "export": "rlcli.inspection.exporting",
-    "plot": "rlcli.inspection.plotting",
+    "GroupWatcher": "rlcli.experiments.group_watcher",
+    "export": "rlcli.exporting.checked",
+    "plot": "rlcli.reports.plotting",
     "Transition": "rlcli.spaces",
-    "Policy": "rlcli.training.policy",
-    "load": "rlcli.training.policy",
+    "Policy": "rlcli.evaluation.policy",
+    "load": "rlcli.evaluation.policy",
     "Result": "rlcli.training.results",
     "Stopped": "rlcli.training.results",
-    "Watcher": "rlcli.training.watching",
+    "Watcher": "rlcli.training.watcher",
 }
 __all__ = list(_HOMES)
 

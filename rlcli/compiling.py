@@ -19,7 +19,6 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
     "no_cfunc_wrapper": True,
-    "_nrt": False,  # no allocation, and so no reference counting on each call
 }
 
 
@@ -31,12 +30,21 @@ class _QuickCache(FunctionCache):
         return self._load_overload(signature, context)
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first call and keep the result on disk. Sums may be reordered; NaN stays NaN."""
-    compiled = numba.njit(**_OPTIONS)(function)
+def _compiled(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     if compiled is not function:  # it is, under NUMBA_DISABLE_JIT
         compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
+
+
+def rule(function: Function) -> Function:
+    """Compile array expressions on first call, and keep the result on disk. Sums may be reordered."""
+    return _compiled(function)
+
+
+def kernel(function: Function) -> Function:
+    """As `rule`, for index loops that allocate nothing, and so count no references on each call."""
+    return _compiled(function, _nrt=False)
 
 
 class CompileClock(event.TimingListener):

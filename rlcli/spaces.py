@@ -264,6 +264,18 @@ class Spaces:
         self.description = description
         self.observations = Observations(description["observation"], description["stacked_frames"])
         self.actions = Actions(description["action"], description["masked"])
+        # The key of a Dict observation that holds the action mask, if that is where it comes from.
+        self.mask_key: str | None = description.get("mask_key")
+
+
+def calibrated(space: Description, seen: list[Any]) -> Description:
+    """`space`, with what a trial's raw observations show of it."""
+    return space
+
+
+def declared(space: Description) -> Description:
+    """`space` without what `calibrated` added."""
+    return space
 
 
 class Transition:

@@ -11,8 +11,8 @@ from safetensors.numpy import load_file
 import rlcli
 from rlcli.agents.base import Context
 from rlcli.agents.registry import agent_class
-from rlcli.approximators.compiled import CompiledMLP
 from rlcli.config.schema import EnvSettings
+from rlcli.engines.compiled.network import CompiledMLP
 from rlcli.envs.check import check
 from rlcli.envs.making import Recipe
 from rlcli.envs.stepping import Environments

@@ -19,7 +19,7 @@ import rlcli
 from rlcli.errors import DamagedFile
 from rlcli.store import checkpoints
 from rlcli.store.folder import RunFolder
-from rlcli.store.shelf import Shelf
+from rlcli.store.retention import CheckpointKeeper
 
 NEWEST, PREVIOUS = (Path(f"run/resume/step-{step:010d}.safetensors") for step in (140, 120))
 
@@ -121,13 +121,13 @@ def test_a_newer_format_is_refused_and_never_fallen_back_from(monkeypatch):
     tiny.train("run", stop_at=140)
     stored = checkpoints.load(NEWEST)
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints, "FORMAT", 2)
+        patch.setattr(checkpoints, "FORMAT", 99)
         checkpoints.save(NEWEST, stored.header, stored.state)
     for use, path in ((rlcli.load, NEWEST), (rlcli.resume, "run")):
-        with pytest.raises(rlcli.InputError, match=r"step-0000000140.* has format 2.* Upgrade rlcli"):
+        with pytest.raises(rlcli.InputError, match=r"step-0000000140.* has format 99.* Upgrade rlcli"):
             use(path)
-    Path("run/run.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(rlcli.InputError, match=r"run\.json has format 2"):
+    Path("run/run.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(rlcli.InputError, match=r"run\.json has format 99"):
         rlcli.resume("run")
 
 
@@ -216,12 +216,12 @@ def test_a_damaged_row_of_metrics_is_named():
 
 def test_disk_stays_bounded_and_unchanged_blocks_are_not_written_again(monkeypatch):
     monkeypatch.setattr(checkpoints, "BLOCK_BYTES", 80)
-    shelf, ring, blocks = Shelf(RunFolder(Path())), np.arange(100.0), Path("resume/blocks")
-    shelf.save_resume_state(0, {}, {"ring": ring})
+    keeper, ring, blocks = CheckpointKeeper(RunFolder(Path())), np.arange(100.0), Path("resume/blocks")
+    keeper.save_resume_state(0, {}, {"ring": ring})
     for step in range(1, 30):
         before = {(path, path.stat().st_ino) for path in blocks.iterdir()}
         ring[step * 10 % 100] = -step
-        shelf.save_resume_state(step, {}, {"ring": ring})
+        keeper.save_resume_state(step, {}, {"ring": ring})
         after = {(path, path.stat().st_ino) for path in blocks.iterdir()}
         assert (len(after), len(after - before), len(tiny.names("resume"))) == (11, 1, 2)
     assert np.array_equal(checkpoints.load(max(Path("resume").glob("step-*"))).state["ring"], ring)

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import rlcli
-from rlcli.approximators.base import Architecture
-from rlcli.approximators.compiled import CompiledMLP
-from rlcli.approximators.torch_engine import TorchNetwork
 from rlcli.config.schema import NetworkSettings
+from rlcli.engines.architecture import Architecture
+from rlcli.engines.compiled.network import CompiledMLP
+from rlcli.engines.torch.network import TorchNetwork
 
 pytestmark = pytest.mark.cuda
 

@@ -8,12 +8,12 @@ from probes import AGENTS, Noise, train, weights
 from safetensors.numpy import load_file
 
 import rlcli
-from rlcli.approximators.base import Architecture
-from rlcli.approximators.compiled import CompiledMLP
-from rlcli.approximators.torch_engine import TorchNetwork
 from rlcli.config.schema import NetworkSettings
+from rlcli.engines.architecture import Architecture
+from rlcli.engines.backend import Backend
+from rlcli.engines.compiled.network import CompiledMLP
+from rlcli.engines.torch.network import TorchNetwork
 from rlcli.errors import NotFinite
-from rlcli.training.engines import Backend
 
 NEURAL_AGENTS = [name for name, agent in AGENTS.items() if "network" in agent]
 

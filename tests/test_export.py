@@ -9,7 +9,7 @@ import pytest
 from gymnasium import spaces
 
 import rlcli
-from rlcli.inspection import onnx_policies
+from rlcli.exporting import policies
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -172,12 +172,12 @@ def test_the_command_reports_the_models_signature(cli):
 
 @pytest.mark.parametrize("wrong", ["action", "value"])
 def test_a_model_that_disagrees_replaces_nothing(monkeypatch, wrong):
-    run, honest = train(DQN), onnx_policies._greedy
+    run, honest = train(DQN), policies._greedy
 
     def faulty(q, *rest):
         return honest(q, *rest) | {wrong: honest(q * -1.0, *rest)[wrong]}
 
-    monkeypatch.setattr(onnx_policies, "_greedy", faulty)
+    monkeypatch.setattr(policies, "_greedy", faulty)
     Path("old.onnx").write_text("old")
     with pytest.raises(rlcli.JobError, match=f"{wrong} differs"):
         rlcli.export(run, "old.onnx")

@@ -9,8 +9,8 @@ from gymnasium import spaces
 from probes import LINEAR, Noise, train
 
 import rlcli
-from rlcli.approximators.linear import LinearFunction
 from rlcli.config.schema import FeatureSettings
+from rlcli.engines.linear.function import LinearFunction
 from rlcli.envs.describe import describe
 from rlcli.spaces import Observations
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from probes import Noise
 from torch.distributions import Categorical, Normal
 
-from rlcli.approximators.compiled import CompiledMLP
+from rlcli.engines.compiled.network import CompiledMLP
 
 GAMMA, COPIES = 0.9, 3
 ACTIONS = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from fixtures.many import TINY, crawling, final, moody_config, statuses, wait_for, write_config
+from fixtures.many import TINY, crawling, faulty_config, final, statuses, wait_for, write_config
 
 import rlcli
 from rlcli.analysis.statistics import t_interval
@@ -35,7 +35,7 @@ def test_each_seed_is_what_it_is_alone_and_the_group_extends_and_evaluates(cli):
 
 
 def test_a_seed_that_raises_or_dies_is_counted_and_the_rest_go_on(cli):
-    config, cues = moody_config()
+    config, cues = faulty_config()
     (cues / "raise").touch()
     (cues / "die").touch()
     done = cli("train", config, "--seeds", 3, "--jobs", 1, "--out", "g", "--json", status=1)
@@ -45,7 +45,7 @@ def test_a_seed_that_raises_or_dies_is_counted_and_the_rest_go_on(cli):
     assert "[bold]I am" in done.err
     assert rlcli.evaluate("g", episodes=1, trust=True).unfinished == [Path("g/seed-0"), Path("g/seed-1")]
 
-    with pytest.raises(rlcli.InputError, match=r"moody\.py:Moody"):
+    with pytest.raises(rlcli.InputError, match=r"faulty\.py:Faulty"):
         rlcli.resume("g")
     assert statuses(cli("resume", "g", "--trust", "--json").json) == ["finished"] * 3
     assert final("g/seed-1") == final(rlcli.train(config, seed=1))
@@ -53,7 +53,7 @@ def test_a_seed_that_raises_or_dies_is_counted_and_the_rest_go_on(cli):
 
 @pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
 def test_a_signal_saves_every_seed(cli, send, number):
-    config, cues = moody_config(steps=3000)
+    config, cues = faulty_config(steps=3000)
     with crawling(cues, 2, "train", config, "--seeds", 3, "--jobs", 2, "--out", "g", "--json") as (
         process,
         _,
@@ -78,7 +78,7 @@ def test_workers_save_and_leave_when_their_parent_is_killed():
         except psutil.NoSuchProcess:
             return True
 
-    config, cues = moody_config(steps=30_000)
+    config, cues = faulty_config(steps=30_000)
     with crawling(cues, 2, "train", config, "--seeds", 3, "--jobs", 2, "--out", "g") as (process, workers):
         process.kill()
         wait_for(lambda: all(map(gone, workers)))

@@ -8,8 +8,8 @@ from gymnasium import spaces
 
 import rlcli
 from rlcli.config.sources import draft_from
-from rlcli.inspection.starting import init
 from rlcli.training.run import Run
+from rlcli.training.starter_config import init
 
 AGENTS = {
     "dqn": {

@@ -12,7 +12,7 @@ from rlcli.agents.registry import BUILT_IN, schema_for
 from rlcli.config import reader
 from rlcli.config.sources import draft_from, presets
 from rlcli.config.validation import validate
-from rlcli.inspection.starting import editor_schema, init, settings_page
+from rlcli.training.starter_config import editor_schema, init, settings_page
 
 ROOT = Path(__file__).parent.parent
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import rlcli
-from rlcli.inspection import curve_figure
-from rlcli.inspection.maps import survey
+from rlcli.evaluation.maps import survey
+from rlcli.reports import curve_figure
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PPO = {"name": "ppo", "rollout_steps": 64}

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from fixtures.many import TINY, crawling, final, moody_config, statuses, write_config
+from fixtures.many import TINY, crawling, faulty_config, final, statuses, write_config
 
 import rlcli
 
@@ -32,7 +32,7 @@ def ray():
 
 
 def test_runs_equal_local_ones_though_a_worker_is_killed_and_the_code_is_shipped(cli, ray):
-    (there, env), (config, cues) = ray, moody_config()
+    (there, env), (config, cues) = ray, faulty_config()
     (cues / "die").touch()
     done = cli("train", config, "--seeds", 3, *there, "--out", "g", "--json", env=env)
     assert statuses(done.json) == ["finished"] * 3 and "lost its worker" in done.err
@@ -45,7 +45,7 @@ def test_runs_equal_local_ones_though_a_worker_is_killed_and_the_code_is_shipped
 
 
 def test_a_signal_brings_the_runs_back_saved_and_they_go_on_there(cli, ray):
-    (there, env), (config, cues) = ray, moody_config(steps=3000)
+    (there, env), (config, cues) = ray, faulty_config(steps=3000)
     words = "sweep", config, "agent.gamma=0.9,0.99", "--seeds", 1, *there, "--out", "s", "--json"
     with crawling(cues, 2, *words, env=env) as (process, workers):
         assert len({worker.ppid() for worker in workers}) == 2  # one on each node
@@ -61,7 +61,7 @@ def test_a_signal_brings_the_runs_back_saved_and_they_go_on_there(cli, ray):
 def test_trials_run_there_with_a_fixed_policy_and_a_module_sent_along(cli, ray):
     there, env = ray
     rlcli.train(TINY, out="policy")
-    config, _ = moody_config(env={"id": "moody:Moody"}, agent={"name": "critic", "policy": "policy"})
+    config, _ = faulty_config(env={"id": "faulty:Faulty"}, agent={"name": "critic", "policy": "policy"})
     sizes = "--trials", 2, "--seeds", 1, "--fresh-seeds", 1
     study = cli("tune", config, *sizes, *there, "--json", env=env).json
     assert [trial["state"] for trial in study["trials"]] == ["complete"] * 2

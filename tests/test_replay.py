@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlcli.agents.priorities import PrioritizedReplay
-from rlcli.agents.replay import Replay
-from rlcli.agents.rollout import Rollout
-from rlcli.approximators.inputs import Inputs
+from rlcli.engines.inputs import Inputs
+from rlcli.experience.priorities import PrioritizedReplay
+from rlcli.experience.replay import Replay
+from rlcli.experience.rollout import Rollout
 from rlcli.spaces import Spaces, Transition
 
 GAMMA = 0.9

@@ -13,7 +13,7 @@ from fixtures import tiny
 import rlcli
 from rlcli.store import checkpoints
 from rlcli.store.folder import RunFolder
-from rlcli.store.shelf import Shelf
+from rlcli.store.retention import CheckpointKeeper
 
 THREE = {"id": "CartPole-v1", "num_envs": 3, "max_episode_steps": 19}
 LANDER = {"id": "LunarLander-v3", "num_envs": 2, "max_episode_steps": 43}
@@ -109,7 +109,7 @@ def test_after_a_crash_metrics_and_tensorboard_hold_one_value_per_step():
 
 def test_a_run_that_died_within_its_first_save_resumes_from_its_start(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(Shelf, "save_resume_state", lambda *_: 1 / 0)
+        patch.setattr(CheckpointKeeper, "save_resume_state", lambda *_: 1 / 0)
         tiny.train("run")
     assert tiny.names("run/checkpoints") == ["step-0000000060"]
     assert tiny.outcome(rlcli.resume("run")) == tiny.outcome(tiny.train("unbroken"))

@@ -30,7 +30,7 @@ from probes import (
 from safetensors.numpy import load_file
 
 import rlcli
-from rlcli.approximators.compiled import CompiledMLP
+from rlcli.engines.compiled.network import CompiledMLP
 
 every_agent = pytest.mark.parametrize("name", AGENTS)
 one_of_each = pytest.mark.parametrize("name", ONE_OF_EACH)

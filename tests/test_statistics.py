@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from rlcli.analysis.groups import Group
-from rlcli.analysis.runs import Run
+from rlcli.analysis.runs import StoredRun
 from rlcli.analysis.statistics import (
     Sample,
     holm,
@@ -35,7 +35,7 @@ def winners(trials):
     def group(index, scores):
         records = [record.model_copy(update={"mean_return": score}) for score in scores]
         return Group(
-            str(index), [Run(Path(), True, seed, {}, each, {}) for seed, each in enumerate(records)], []
+            str(index), [StoredRun(Path(), True, seed, {}, each, {}) for seed, each in enumerate(records)], []
         )
 
     return [Task("", [group(*each) for each in enumerate(trial)], "").verdict.winner for trial in trials]

@@ -2,7 +2,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from fixtures.many import TINY, crawling, final, moody_config, statuses, write_config
+from fixtures.many import TINY, crawling, faulty_config, final, statuses, write_config
 
 import rlcli
 
@@ -20,14 +20,14 @@ def test_a_sweep_is_a_group_for_each_point_named_by_what_varies(cli):
 
 
 def test_a_stopped_sweep_resumes_and_ends_in_the_comparison(cli):
-    config, cues = moody_config(steps=3000)
+    config, cues = faulty_config(steps=3000)
     words = "sweep", config, "agent=actor-critic,reinforce", "--seeds", 2, "--jobs", 1, "--out", "s"
     with crawling(cues, 1, *words) as (process, _):
         with pytest.raises(rlcli.InputError, match="in use"):
             rlcli.resume("s/agent=reinforce", trust=True)
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 143
-    with pytest.raises(rlcli.InputError, match=r"moody\.py:Moody"):
+    with pytest.raises(rlcli.InputError, match=r"faulty\.py:Faulty"):
         rlcli.resume("s")
     assert rlcli.list_runs(".")[0].status == "interrupted"
     shown = cli("resume", "s", "--trust").out

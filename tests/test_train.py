@@ -16,7 +16,7 @@ from rlcli.config import reader
 from rlcli.store import checkpoints
 from rlcli.store.folder import RunFolder
 from rlcli.training.results import RunFailed
-from rlcli.training.watching import Watcher
+from rlcli.training.watcher import Watcher
 
 
 def command(*words, status=0):

@@ -4,12 +4,12 @@ from pathlib import Path
 from statistics import fmean
 
 import pytest
-from fixtures.many import TINY, crawling, final, moody_config, write_config
+from fixtures.many import TINY, crawling, faulty_config, final, write_config
 
 import rlcli
 from rlcli.agents.registry import BUILT_IN
 from rlcli.config.sources import draft_from
-from rlcli.experiments.space import default_space, landmarks, read_space
+from rlcli.experiments.search_space import default_space, landmarks, read_space
 from rlcli.experiments.study import Study, Trial
 from rlcli.training.run import Run
 
@@ -22,7 +22,7 @@ def study_of(space, **fields):
 
 
 def test_the_winner_is_scored_on_fresh_seeds_and_its_yaml_runs_anywhere(cli, monkeypatch):
-    config, _ = moody_config()
+    config, _ = faulty_config()
     study = cli("tune", config, "agent.gamma=0.9", "--trials", 8, *SMALL, "--out", "t", "--json").json
     trials, best = study["trials"], study["best"]
     assert all(
@@ -52,12 +52,12 @@ def test_naming_the_agent_leaves_its_settings_to_search(cli):
 
 
 def test_a_stopped_and_extended_study_equals_an_unbroken_one(cli):
-    config, cues = moody_config(steps=1500)
+    config, cues = faulty_config(steps=1500)
     words = "tune", config, "agent.lr=1e-4..1e-2", "agent.network.hidden=[4],[8,8]", *SMALL
     with crawling(cues, 1, *words, "--trials", 2, "--out", "broken") as (process, _):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
-    with pytest.raises(rlcli.InputError, match=r"moody\.py:Moody"):
+    with pytest.raises(rlcli.InputError, match=r"faulty\.py:Faulty"):
         rlcli.resume("broken")
     with pytest.raises(rlcli.InputError, match="Only trials=N"):
         rlcli.resume("broken", steps=9, trust=True)

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import rlcli
-from rlcli.inspection import video
+from rlcli.evaluation import video
 
 
 class Ramp(gym.Env):

@@ -13,11 +13,11 @@ from typing import Literal
 import numpy as np
 
 from rlcli.agents.base import Context
-from rlcli.agents.neural import lr_setting, network_setting
-from rlcli.agents.policy_gradient import PolicyGradientAgent, PolicyGradientSettings, standardize
-from rlcli.agents.rollout import explained_variance
+from rlcli.agents.shared.neural import lr_setting, network_setting
+from rlcli.agents.shared.policy_gradient import PolicyGradientAgent, PolicyGradientSettings, standardize
 from rlcli.config.base import Count, Fraction, Schedule, setting
 from rlcli.config.schema import NetworkSettings
+from rlcli.experience.rollout import explained_variance
 from rlcli.spaces import Transition
 
 

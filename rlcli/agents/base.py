@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rlcli.approximators.base import Approximator, Architecture
 from rlcli.config.schema import AgentSettings
+from rlcli.engines.architecture import Architecture
+from rlcli.engines.base import Approximator
 from rlcli.errors import InputError
 from rlcli.spaces import Spaces, Transition
 from rlcli.state import State, gather, generator, scatter
@@ -63,6 +64,16 @@ class Agent(ABC):
         self, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
     ) -> np.ndarray:
         """The greedy actions, or sampled ones if given `rng`. It changes nothing in the agent."""
+
+    def start_state(self, count: int) -> np.ndarray:
+        """What a policy remembers at the start of `count` episodes, a row for each. The caller keeps it."""
+        return np.zeros((count, 0), np.float32)
+
+    def choose_from(
+        self, state: np.ndarray, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`choose`, and the state to bring to the next step. A policy with memory overrides this."""
+        return self.choose(observations, masks, rng), state
 
     def abandon_episodes(self, copies: list[int], observations: np.ndarray) -> None:  # noqa: B027
         """These copies could not be restored on resuming: treat them as truncated at `observations`."""

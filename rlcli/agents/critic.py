@@ -10,10 +10,10 @@ from typing import Literal
 import numpy as np
 
 from rlcli.agents.base import Context
-from rlcli.agents.neural import NeuralAgent, NeuralSettings, lr_setting
-from rlcli.agents.prediction import FixedPolicy, policy_setting, stochastic_setting
-from rlcli.agents.rollout import Rollout, explained_variance
+from rlcli.agents.shared.neural import NeuralAgent, NeuralSettings, lr_setting
+from rlcli.agents.shared.prediction import FixedPolicy, policy_setting, stochastic_setting
 from rlcli.config.base import Count, Fraction, Schedule, setting
+from rlcli.experience.rollout import Rollout, explained_variance
 from rlcli.spaces import Transition
 
 

@@ -10,13 +10,13 @@ from typing import Literal
 
 import numpy as np
 
-from rlcli.agents import greedy
 from rlcli.agents.base import Context
-from rlcli.agents.neural import NeuralAgent, NeuralSettings, lr_setting
-from rlcli.agents.priorities import PrioritizedReplay
-from rlcli.agents.replay import Batch, Replay
+from rlcli.agents.shared import greedy
+from rlcli.agents.shared.neural import NeuralAgent, NeuralSettings, lr_setting
 from rlcli.compiling import kernel
 from rlcli.config.base import MAX_COUNT, Count, Fraction, FractionSchedule, Schedule, setting
+from rlcli.experience.priorities import PrioritizedReplay
+from rlcli.experience.replay import Batch, Replay
 from rlcli.spaces import Transition
 
 

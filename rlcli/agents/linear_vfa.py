@@ -10,15 +10,15 @@ Control acts epsilon-greedily on q. Prediction follows a fixed policy.
 
 import numpy as np
 
-from rlcli.agents import greedy, traces
 from rlcli.agents.base import Agent, Context
-from rlcli.agents.episodes import Episodes
-from rlcli.agents.least_squares import LeastSquares
-from rlcli.agents.linear_settings import LinearSettings
-from rlcli.agents.prediction import FixedPolicy
-from rlcli.agents.replay import Replay
-from rlcli.approximators.linear import Encoded, LinearFunction
+from rlcli.agents.shared import greedy, traces
+from rlcli.agents.shared.least_squares import LeastSquares
+from rlcli.agents.shared.linear_settings import LinearSettings
+from rlcli.agents.shared.prediction import FixedPolicy
+from rlcli.engines.linear.function import Encoded, LinearFunction
 from rlcli.errors import NotFinite
+from rlcli.experience.episodes import Episodes
+from rlcli.experience.replay import Replay
 from rlcli.spaces import Transition
 
 _NEGLIGIBLE_TRACE = 1e-6  # of a typical feature's size

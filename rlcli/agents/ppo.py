@@ -8,16 +8,16 @@ A is the generalised advantage, and the critic fits the lambda-return by squared
 import numpy as np
 
 from rlcli.agents.base import Context
-from rlcli.agents.neural import lr_setting
-from rlcli.agents.policy_gradient import (
+from rlcli.agents.shared.neural import lr_setting
+from rlcli.agents.shared.policy_gradient import (
     PolicyGradientAgent,
     PolicyGradientSettings,
     entropy_setting,
     standardize,
 )
-from rlcli.agents.rollout import explained_variance
 from rlcli.compiling import kernel
 from rlcli.config.base import Count, Fraction, Schedule, setting
+from rlcli.experience.rollout import explained_variance
 from rlcli.spaces import Transition
 
 

@@ -10,12 +10,12 @@ from typing import Literal
 import numpy as np
 
 from rlcli.agents.base import Context
-from rlcli.agents.neural import lr_setting
-from rlcli.agents.policy_gradient import PolicyGradientAgent, PolicyGradientSettings
-from rlcli.agents.rollout import explained_variance
+from rlcli.agents.shared.neural import lr_setting
+from rlcli.agents.shared.policy_gradient import PolicyGradientAgent, PolicyGradientSettings
 from rlcli.compiling import kernel
 from rlcli.config.base import Count, Schedule, setting
 from rlcli.errors import InputError
+from rlcli.experience.rollout import explained_variance
 from rlcli.spaces import Transition
 
 

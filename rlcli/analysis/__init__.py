@@ -1,0 +1,1 @@
+"""Numbers from stored runs: curves, statistics and verdicts. `reports` presents them."""

@@ -9,7 +9,7 @@ from rlcli.analysis.groups import Group, partition
 from rlcli.analysis.settings import agent_settings, fingerprint, tell_apart
 from rlcli.analysis.statistics import Interval, stratified_iqm
 from rlcli.analysis.tasks import Task
-from rlcli.analysis.text import printable
+from rlcli.text import printable
 
 
 @dataclass(frozen=True)

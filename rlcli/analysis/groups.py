@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import median_low
 from typing import TypeVar
 
-from rlcli.analysis import text
-from rlcli.analysis.runs import Run
+from rlcli import text
+from rlcli.analysis.runs import StoredRun
 from rlcli.analysis.settings import Settings, tell_apart
 from rlcli.analysis.statistics import Interval, Sample, t_interval
 
@@ -43,8 +43,8 @@ class Group:
     """One experiment, with one run for each seed. Its figures cover the seeds that finished."""
 
     name: str
-    runs: list[Run]
-    repeats: list[Run]  # further runs of a seed that is already counted
+    runs: list[StoredRun]
+    repeats: list[StoredRun]  # further runs of a seed that is already counted
 
     def __repr__(self) -> str:
         return f"<Group {self.name}: {text.count(self.seeds, 'seed')}, {text.number(self.score)}>"
@@ -54,7 +54,7 @@ class Group:
         return self.runs[0].settings
 
     @cached_property
-    def finished(self) -> list[Run]:
+    def finished(self) -> list[StoredRun]:
         return [run for run in self.runs if run.score is not None]
 
     @property
@@ -109,7 +109,7 @@ class Group:
         return _median_cost([run.seconds_to_threshold for run in self.finished])
 
 
-def _homes(pools: list[list[Run]]) -> list[list[Path]]:
+def _homes(pools: list[list[StoredRun]]) -> list[list[Path]]:
     """The folders that each pool is named after: its groups' folders, or its runs' own."""
     places = {run: Path(os.path.abspath(run.path)) for pool in pools for run in pool}
     runs_in = Counter(place.parent for place in places.values())
@@ -130,7 +130,7 @@ def _name(homes: list[Path], depth: int) -> str:
     return text.printable("+".join(names if len(names) <= 3 else [names[0], f"{len(names) - 1} more"]))
 
 
-def _names(pools: list[list[Run]]) -> list[str]:
+def _names(pools: list[list[StoredRun]]) -> list[str]:
     """Folder names, lengthened by parent folders or else by settings until no two are the same."""
     homes = _homes(pools)
     names = [_name(folders, 1) for folders in homes]
@@ -147,7 +147,7 @@ def _names(pools: list[list[Run]]) -> list[str]:
     return names
 
 
-def pool_runs(runs: list[Run]) -> list[Group]:
+def pool_runs(runs: list[StoredRun]) -> list[Group]:
     pools = partition(runs, lambda run: run.experiment)
     groups = []
     for name, pool in zip(_names(pools), pools, strict=True):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from rlcli.analysis import text
+from rlcli import text
 from rlcli.analysis.groups import Group, partition
-from rlcli.analysis.runs import Run
+from rlcli.analysis.runs import StoredRun
 from rlcli.analysis.tasks import Task
 
 
-def outcome(run: Run) -> str:
+def outcome(run: StoredRun) -> str:
     """Why a run has no score."""
     if run.record.status == "finished":
         return "finished with no finite score"
@@ -17,7 +17,7 @@ def outcome(run: Run) -> str:
     return f"{run.record.status} at step {run.record.steps:,}"
 
 
-def _seeds(runs: list[Run]) -> str:
+def _seeds(runs: list[StoredRun]) -> str:
     seeds = [str(seed) for seed in dict.fromkeys(run.seed for run in runs)]
     return f"seed{'s' * (len(seeds) > 1)} {text.listing(seeds, 8)}"
 

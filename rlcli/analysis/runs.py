@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rlcli.analysis import text
+from rlcli import text
 from rlcli.analysis.settings import Settings, experiment_settings, fingerprint, is_prediction
 from rlcli.errors import DamagedFile, InputError, suggest
 from rlcli.store.folder import FRESH, TRIALS, RunFolder, RunRecord, find_runs
@@ -40,7 +40,7 @@ class Series:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class StoredRun:
     path: Path
     named_directly: bool  # rather than found inside a folder that the user named
     seed: int
@@ -124,7 +124,7 @@ class _ConfigReader:
         return seed, self._by_text[without_seed]
 
 
-def _read_run(folder: RunFolder, named_directly: bool, configs: _ConfigReader) -> Run:
+def _read_run(folder: RunFolder, named_directly: bool, configs: _ConfigReader) -> StoredRun:
     record = folder.record()
     seed, settings = configs.seed_and_settings(folder)
     try:
@@ -132,7 +132,7 @@ def _read_run(folder: RunFolder, named_directly: bool, configs: _ConfigReader) -
         series = {key: Series.of(rows, key) for key in (EVAL_RETURN, TRAIN_RETURN, VALUE_ERROR, _ELAPSED)}
     except (OSError, OverflowError) as error:
         raise DamagedFile(f"Cannot read {folder.metrics_file}: {error}.") from None
-    return Run(folder.path, named_directly, seed, settings, record, series)
+    return StoredRun(folder.path, named_directly, seed, settings, record, series)
 
 
 def _folders_at(path: Path) -> list[RunFolder]:
@@ -151,7 +151,7 @@ def _folders_at(path: Path) -> list[RunFolder]:
     raise InputError(f"{path} does not exist. {hint}".strip())
 
 
-def read_runs(paths: Iterable[Path]) -> tuple[list[Run], list[str]]:
+def read_runs(paths: Iterable[Path]) -> tuple[list[StoredRun], list[str]]:
     """Every run at or below `paths`, and notes on those that are left out.
 
     One bad run does not hide the rest of its group, but one that was named directly is an error.

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rlcli.analysis import text
+from rlcli import text
 
 Settings = dict[str, Any]  # by dotted key
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from rlcli.analysis import curves
 from rlcli.analysis.groups import Group, mean_of, partition
-from rlcli.analysis.runs import Run
+from rlcli.analysis.runs import StoredRun
 from rlcli.analysis.settings import fingerprint, task_settings, tell_apart
 from rlcli.analysis.statistics import Interval
 from rlcli.analysis.verdict import Verdict, judge
@@ -57,7 +57,7 @@ class Task:
         all_series = [run.series[self.metric] for group in self.groups for run in group.finished]
         return curves.shared_steps([series for series in all_series if series.steps.size > 1])
 
-    def run_area(self, run: Run) -> float | None:
+    def run_area(self, run: StoredRun) -> float | None:
         series = run.series[self.metric]
         if self.area_steps is None or run.score is None or series.steps.size < 2:
             return None

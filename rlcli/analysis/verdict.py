@@ -2,14 +2,14 @@
 
 import itertools
 import re
-import shlex
 from dataclasses import dataclass, field
 
-from rlcli.analysis import text
+from rlcli import text
 from rlcli.analysis.groups import Group
 from rlcli.analysis.statistics import ALPHA, MAX_SEEDS, Difference, holm, pooled_p_value, seeds_needed, welch
 from rlcli.store.folder import RUNS, RunFolder
 from rlcli.store.trust import train_again
+from rlcli.text import command_line
 
 FEWEST_SEEDS = 3  # on each side of a win
 USUAL_SEEDS = 10
@@ -66,8 +66,8 @@ def _commands(groups: list[Group], seeds: int) -> list[str]:
         choices = (RUNS / (stem if attempt == 1 else f"{stem}-{attempt}") for attempt in itertools.count(1))
         folders.append(next(str(out) for out in choices if str(out) not in folders and not out.exists()))
         train = train_again(RunFolder(group.runs[0].path))
-        commands.append(shlex.join([*train, "--seeds", str(seeds), "--out", folders[-1]]))
-    return [*commands, shlex.join(["rlcli", "compare", *folders])]
+        commands.append(command_line([*train, "--seeds", str(seeds), "--out", folders[-1]]))
+    return [*commands, command_line(["rlcli", "compare", *folders])]
 
 
 def _names(groups: list[Group]) -> str:

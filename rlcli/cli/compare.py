@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from rlcli.analysis import text
+from rlcli import text
 from rlcli.cli.output import Json, console, job, notice, print_json, say
 
 if TYPE_CHECKING:
-    from rlcli.analysis.comparison import Comparison
-    from rlcli.analysis.tables import Table
     from rlcli.analysis.tasks import Task
+    from rlcli.reports.comparison import Comparison
+    from rlcli.reports.tables import Table
 
 MAX_CURVE_WIDTH = 100
 MIN_NAME_WIDTH = 14
@@ -33,7 +33,7 @@ def compare(
 
     Runs that differ only in seed are pooled into a group.
     """
-    from rlcli.analysis import comparison
+    from rlcli.reports import comparison
 
     with job():
         result = comparison.compare(runs, curve=curve, plot=plot, csv=csv, html=html)
@@ -47,7 +47,7 @@ def compare(
 
 def show_comparison(comparison: "Comparison") -> None:
     """Print the tables and curves, then the notes, and last the verdict."""
-    from rlcli.analysis import tables
+    from rlcli.reports import tables
 
     several = len(comparison.tasks) > 1
     for task in comparison.tasks:
@@ -117,8 +117,8 @@ def _show_in_halves(table: "Table") -> None:
 def _show_curves(task: "Task") -> None:
     from rich.text import Text
 
-    from rlcli.analysis import tables, terminal
     from rlcli.analysis.curves import threshold_in_view
+    from rlcli.reports import tables, terminal
 
     curves = task.curves(len(terminal.COLORS))
     if not curves:

@@ -7,16 +7,16 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlcli.analysis.text import number
 from rlcli.cli.output import console, notice
-from rlcli.training.watching import Watcher
+from rlcli.text import number
+from rlcli.training.watcher import Watcher
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
 
     from rlcli.config.schema import Config
-    from rlcli.training.engines import Backend
+    from rlcli.engines.backend import Backend
 
 _BLOCKS = "▁▂▃▄▅▆▇█"
 REDRAW_SECONDS = 0.12

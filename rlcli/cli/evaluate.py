@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from rlcli.analysis.text import count, number, span
 from rlcli.cli.output import Json, Trust, job, notice, print_json, say
+from rlcli.text import count, number, span
 
 if TYPE_CHECKING:
+    from rlcli.evaluation.scoring import Evaluation
     from rlcli.experiments.results import GroupEvaluation
-    from rlcli.training.evaluation import Evaluation
 
 
 def evaluate(

@@ -18,10 +18,10 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a policy as an ONNX model, and check it in ONNX Runtime."""
-    from rlcli.inspection import exporting
+    from rlcli.exporting import checked
 
     with job():
-        result = exporting.export(checkpoint, out, best=best, trust=trust)
+        result = checked.export(checkpoint, out, best=best, trust=trust)
     if as_json:
         print_json(result.to_dict())
         return

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlcli.analysis.text import number, plain
 from rlcli.cli.display import REDRAW_SECONDS, Notices, duration, live_view, recent_return
 from rlcli.cli.output import console, notice
-from rlcli.experiments.varying import describe
-from rlcli.experiments.watching import GroupWatcher
+from rlcli.experiments.group_watcher import GroupWatcher
+from rlcli.experiments.varied_settings import describe
+from rlcli.text import number, plain
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -21,18 +21,18 @@ def init(
     as_json: Json = False,
 ) -> None:
     """Write a commented config to start from."""
-    from rlcli.inspection import starting
+    from rlcli.training import starter_config
 
     if schema or reference:
         with job():
-            text = starting.editor_schema(agent) if schema else starting.settings_page()
+            text = starter_config.editor_schema(agent) if schema else starter_config.settings_page()
         if as_json and not schema:
             print_json({"reference": text})
         else:
             print(text, end="")
         return
     with job():
-        written = starting.init(file, env=env, agent=agent)
+        written = starter_config.init(file, env=env, agent=agent)
     if as_json:
         print_json({"config": str(written)})
     else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import rlcli
-from rlcli.analysis import text
+from rlcli import text
 from rlcli.cli.output import Json, console, job, notice, print_json
 
 if TYPE_CHECKING:

@@ -4,7 +4,6 @@ import atexit
 import io
 import json
 import os
-import shlex
 import sys
 import traceback
 from collections.abc import Iterator
@@ -14,8 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from rlcli.analysis.text import plain
 from rlcli.errors import InputError, JobError, NeedsTrust
+from rlcli.text import command_line, plain
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -47,7 +46,7 @@ def print_json(result: dict[str, Any]) -> None:
 
 def command(*words: object) -> str:
     """An rlcli command that is safe to paste into a shell."""
-    return shlex.join(["rlcli", *map(str, words)])
+    return command_line(["rlcli", *map(str, words)])
 
 
 class _Progress(io.FileIO):

@@ -31,7 +31,7 @@ def plot(
     as_json: Json = False,
 ) -> None:
     """Draw a run's learning curves, and its values and policy as a map."""
-    from rlcli.inspection import plotting
+    from rlcli.reports import plotting
 
     with job():
         result = plotting.plot(

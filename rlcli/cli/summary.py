@@ -1,6 +1,5 @@
 """Doing a training command's work under a display, and saying how it ended and what to do next."""
 
-import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from rlcli.analysis.statistics import t_interval
-from rlcli.analysis.text import number, span
 from rlcli.cli.display import display, duration
 from rlcli.cli.output import command, job, notice, print_json, say
 from rlcli.experiments.results import GroupResult, RunsFailed, SweepResult
 from rlcli.store.folder import find_runs
 from rlcli.store.trust import flag_for
+from rlcli.text import command_line, number, span
 from rlcli.training.results import Result, RunFailed, Stopped
-from rlcli.training.watching import Watcher
+from rlcli.training.watcher import Watcher
 
 if TYPE_CHECKING:
     from rlcli.experiments.study_result import StudyResult
@@ -94,7 +93,7 @@ def _suggest_next(folder: Path, other: str, logs: Path, write: Write) -> None:
     write("Next:")
     write(f"  {command('eval', folder, *trust_flag(folder))}")
     write(f"  {command('compare', folder)} {other}")
-    write(f"  {shlex.join(['tensorboard', '--logdir', str(logs)])}")
+    write(f"  {command_line(['tensorboard', '--logdir', str(logs)])}")
 
 
 def over_seeds(values: list[float]) -> str:
@@ -136,7 +135,7 @@ def _show_comparison(result: Any, write: Write) -> None:
 
 
 def _summarise_study(result: "StudyResult", write: Write) -> None:
-    from rlcli.experiments.varying import describe
+    from rlcli.experiments.varied_settings import describe
 
     best, tuned = result.best, result.tuned
     if not best or best.score is None or not tuned or not tuned.returns:

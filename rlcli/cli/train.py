@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 import rlcli
-from rlcli.analysis.text import plain
 from rlcli.cli.options import ConfigArgument, Jobs, Out, OverrideArguments, Ray, sharing
 from rlcli.cli.output import Json, Trust, job, notice, print_json
+from rlcli.text import plain
 
 
 def train(

@@ -1,6 +1,7 @@
 """The keys of a config that do not depend on the agent."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator
 
@@ -53,12 +54,49 @@ class FeatureSettings(Pluggable):
     max_size: Count = setting(2**20, "tiles: a larger table is hashed into this many features.")
 
 
+class Prediction(NamedTuple):
+    """A run that learns the values of a fixed policy, not a policy of its own."""
+
+    policy: str  # "random", or the path of a checkpoint or run
+    stochastic: bool
+
+    @classmethod
+    def of(cls, agent: Mapping[str, Any]) -> Self | None:
+        """From an agent's settings as plain values. None for control."""
+        policy = agent.get("policy")
+        return cls(policy, policy == "random" or bool(agent.get("stochastic"))) if policy else None
+
+    @property
+    def checkpoint(self) -> str | None:
+        return None if self.policy == "random" else self.policy
+
+
+class Hardware(NamedTuple):
+    """What a config asks to run on. Each may be "auto"."""
+
+    engine: str
+    device: str
+    threads: int | Literal["auto"]
+
+
 class AgentSettings(Settings):
     """Every agent's schema extends this one."""
 
     bare = "name"
     name: str = setting(..., "A name from `rlcli list agents`, or file.py:Class.")
     gamma: Fraction = setting(0.99, "Discount of future rewards.")
+
+    @property
+    def prediction(self) -> Prediction | None:
+        return Prediction.of(vars(self))
+
+    def rows_per_update(self, num_envs: int) -> int:
+        """The network's typical batch, from which `engine: auto` and `threads: auto` judge the work."""
+        return 0
+
+    def first_update(self, num_envs: int) -> tuple[int, str]:
+        """The fewest steps in which the agent learns anything, and the keys to lower for fewer."""
+        return 0, ""
 
 
 class EvalSettings(Settings):
@@ -105,6 +143,10 @@ class Config(Settings):
         if device not in ("auto", "cpu", "cuda", "mps") and not (kind == "cuda" and index.isdecimal()):
             raise ValueError("should be auto, cpu, cuda, cuda:N or mps")
         return device
+
+    @property
+    def hardware(self) -> Hardware:
+        return Hardware(self.engine, self.device, self.threads)
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

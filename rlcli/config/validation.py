@@ -76,11 +76,10 @@ def validate(draft: Draft, lookup: SchemaLookup) -> Config:
     try:
         # Schedules need the run's length, which is known to be valid only after a first pass.
         steps = values.get("steps", DEFAULT_STEPS)
-        config = schema.model_validate(
-            values, context={"steps": steps if type(steps) is int and 0 < steps < 2**63 else 1}
-        )
-        if config.steps is not steps:
-            config = schema.model_validate(values, context={"steps": config.steps})
+        context = {"steps": steps if type(steps) is int and 0 < steps < 2**63 else 1, "num_envs": 1}
+        config = schema.model_validate(values, context=context)
+        if context != (actual := {"steps": config.steps, "num_envs": config.env.num_envs}):
+            config = schema.model_validate(values, context=actual)
     except ValidationError as error:
         problems: dict[Key, str] = {}
         for detail in error.errors()[:_MOST_PROBLEMS]:

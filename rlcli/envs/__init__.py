@@ -1,0 +1,1 @@
+"""Making, checking, stepping and restoring Gymnasium environments."""

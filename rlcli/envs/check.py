@@ -1,5 +1,6 @@
 """A short trial of an environment, which says in plain words where it breaks the Gymnasium API."""
 
+import copy
 import inspect
 import numbers
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import numpy as np
 
 from rlcli.envs.describe import describe, stacked_frames
 from rlcli.errors import InputError
-from rlcli.spaces import Actions, Description, Observations, OutsideSpace, Spaces
+from rlcli.spaces import Actions, Description, Observations, OutsideSpace, Spaces, calibrated
 
 _TRIAL_STEPS = 5
 _TOLERANCE = 1e-5  # of a bound, for rounding to float32
@@ -109,6 +110,7 @@ def check(env: gym.Env) -> Spaces:
     with _checking(env.unwrapped), np.errstate(all="ignore"):
         observation, info = outer.reset(seed=0)
         _check_observation(layout, observation, "reset")
+        seen = [copy.deepcopy(observation)]
         for _ in range(_TRIAL_STEPS):
             mask = None if actions.continuous else info.get("action_mask")
             description["masked"] = description["masked"] or mask is not None
@@ -116,6 +118,8 @@ def check(env: gym.Env) -> Spaces:
             action = decode(actions.random(masks, rng)[0].tolist())
             observation, _, terminated, truncated, info = outer.step(action)
             _check_observation(layout, observation, "step")
+            seen.append(copy.deepcopy(observation))
             if terminated or truncated:
                 break
+    description["observation"] = calibrated(description["observation"], seen)
     return Spaces(description)

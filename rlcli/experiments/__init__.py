@@ -1,0 +1,1 @@
+"""Many runs at once: groups of seeds, sweeps and tuning."""

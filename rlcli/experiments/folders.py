@@ -11,7 +11,8 @@ from pydantic import BaseModel, ValidationError
 
 from rlcli.errors import DamagedFile, InputError
 from rlcli.store.files import write_text
-from rlcli.store.folder import FORMAT, RunFolder, check_format, locked
+from rlcli.store.folder import FORMAT, RunFolder, check_format
+from rlcli.store.locks import locked
 
 MARKER = "experiment.json"
 MOST_RUNS = 100_000

@@ -4,21 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlcli.analysis.text import count
 from rlcli.compiling import timing_compilation
 from rlcli.config.sources import Draft, Overrides
 from rlcli.errors import DamagedFile, InputError
-from rlcli.experiments.crew import Crew, Options, hired, require_count
+from rlcli.evaluation.policy import PathLike
+from rlcli.experiments.execution.dispatcher import Dispatcher, Options, dispatching, require_count
+from rlcli.experiments.execution.jobs import Job
 from rlcli.experiments.folders import MOST_RUNS, Marker, holding, kind_of, write_marker
-from rlcli.experiments.jobs import Job
 from rlcli.experiments.results import GroupResult, SweepResult
 from rlcli.store import trust as trusting
 from rlcli.store.folder import RunFolder, RunRecord, claim_folder, find_runs
+from rlcli.text import count
 from rlcli.training.lifecycle import label_for, write_pending
-from rlcli.training.policy import PathLike
 from rlcli.training.provenance import new_record
 from rlcli.training.run import Run
-from rlcli.training.watching import Watcher
+from rlcli.training.watcher import Watcher
 
 _SEED_LIMIT = 2**63
 
@@ -78,14 +78,14 @@ def plan(draft: Draft, options: Options) -> Plan:
 def train_group(draft: Draft, seeds: int, out: PathLike | None, options: Options) -> GroupResult:
     made = plan(draft, options)
     wanted = made.seeds(seeds)
-    with hired(options, [made.env_id]) as crew, holding(folder := claim(out, made.label)):
+    with dispatching(options, [made.env_id]) as dispatcher, holding(folder := claim(out, made.label)):
         config = made.config
         what = (
             f"Training {config['agent']['name']} on {made.env_id} for {config['steps']:,} steps, "
             f"{count(seeds, 'seed')}"
         )
-        run_stage(crew, folder, what, made.write(folder, wanted))
-        crew.conclude(result := GroupResult.read(folder), seeds)
+        run_stage(dispatcher, folder, what, made.write(folder, wanted))
+        dispatcher.conclude(result := GroupResult.read(folder), seeds)
     return result
 
 
@@ -93,12 +93,14 @@ def claim(out: PathLike | None, label: str) -> Path:
     return claim_folder(None if out is None else Path(out), label)
 
 
-def run_stage(crew: Crew, folder: Path, what: str, jobs: list[Job]) -> None:
+def run_stage(dispatcher: Dispatcher, folder: Path, what: str, jobs: list[Job]) -> None:
     """Seed by seed, so that a sweep that is stopped early has as many seeds of each setting."""
     if jobs:
-        at_once = min(len(jobs), *map(crew.room_for, jobs))
-        crew.watcher.planned(folder, f"{what}, {at_once} at a time{crew.pool.place}", len(jobs), "run")
-        crew.run(sorted(jobs, key=lambda job: job.seed))
+        at_once = min(len(jobs), *map(dispatcher.room_for, jobs))
+        dispatcher.watcher.planned(
+            folder, f"{what}, {at_once} at a time{dispatcher.pool.place}", len(jobs), "run"
+        )
+        dispatcher.run(sorted(jobs, key=lambda job: job.seed))
 
 
 def stored_configs(folder: Path, trust: bool) -> dict[RunFolder, dict[str, Any]]:
@@ -128,14 +130,14 @@ def resume_runs(folder: Path, overrides: Overrides, options: Options) -> GroupRe
             f"The groups of {folder} are named for their steps. Start a new sweep to change them."
         )
     env_ids = [config["env"].get("id") for config in configs.values()]
-    with holding(folder), hired(options, env_ids) as crew:
+    with holding(folder), dispatching(options, env_ids) as dispatcher:
         jobs = [
             stored_job(member, config, options.trust, overrides)
             for member, config in configs.items()
             if overrides or member.record().status != "finished"
         ]
         if not jobs:
-            crew.watcher.notice(f"{folder} has already finished. Add steps=N to train it further.")
-        run_stage(crew, folder, f"Resuming {len(jobs):,} of {count(len(configs), 'run')}", jobs)
-        crew.conclude(result := result_type.read(folder), len(jobs))
+            dispatcher.watcher.notice(f"{folder} has already finished. Add steps=N to train it further.")
+        run_stage(dispatcher, folder, f"Resuming {len(jobs):,} of {count(len(configs), 'run')}", jobs)
+        dispatcher.conclude(result := result_type.read(folder), len(jobs))
     return result

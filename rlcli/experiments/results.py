@@ -14,8 +14,8 @@ from rlcli.store.folder import find_runs
 from rlcli.training.results import Result
 
 if TYPE_CHECKING:
-    from rlcli.analysis.comparison import Comparison
-    from rlcli.training.evaluation import Evaluation
+    from rlcli.evaluation.scoring import Evaluation
+    from rlcli.reports.comparison import Comparison
 
 
 def overall_status(statuses: Iterable[str]) -> str:
@@ -79,7 +79,7 @@ class SweepResult(Runs):
 
     @cached_property
     def comparison(self) -> "Comparison":
-        from rlcli.analysis.comparison import compare
+        from rlcli.reports.comparison import compare
 
         return compare(self.run)
 

@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, FiniteFloat, model_validator
 from rlcli.config.sources import Draft
 from rlcli.errors import import_extra
 from rlcli.experiments.folders import MARKER, MOST_RUNS, Marker
-from rlcli.experiments.space import Range, Space
+from rlcli.experiments.search_space import Range, Space
 from rlcli.state import generator
 
 _RANDOM_TRIALS = 8  # before the sampler models what is good

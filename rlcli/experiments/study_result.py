@@ -11,7 +11,7 @@ from rlcli.store.folder import FRESH
 from rlcli.training.results import Result
 
 if TYPE_CHECKING:
-    from rlcli.analysis.comparison import Comparison
+    from rlcli.reports.comparison import Comparison
 
 BEST_CONFIG = "best.yaml"
 UNTUNED = "untuned"
@@ -71,7 +71,7 @@ class StudyResult:
 
     @cached_property
     def comparison(self) -> "Comparison | None":
-        from rlcli.analysis.comparison import compare
+        from rlcli.reports.comparison import compare
 
         return compare(self.tuned, self.untuned) if self.tuned and self.untuned else None
 

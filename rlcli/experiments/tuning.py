@@ -7,24 +7,31 @@ from statistics import fmean
 from typing import Any
 
 from rlcli.agents.registry import schema_for
-from rlcli.analysis.text import count
 from rlcli.config import reader
 from rlcli.config.sources import Draft, Overrides, Source, draft_from
 from rlcli.config.validation import validate
 from rlcli.errors import InputError, NeedsTrust
-from rlcli.experiments.crew import Crew, Options, hired, require_count
+from rlcli.evaluation.policy import PathLike
+from rlcli.experiments.execution.dispatcher import Dispatcher, Options, dispatching, require_count
+from rlcli.experiments.execution.jobs import Job
 from rlcli.experiments.folders import MOST_RUNS, holding, read_marker, write_marker
 from rlcli.experiments.groups import Plan, claim, plan, run_stage, stored_configs
-from rlcli.experiments.jobs import Job
 from rlcli.experiments.results import RunsFailed
-from rlcli.experiments.space import SpaceSource, default_space, landmarks, read_space, split_words, without
+from rlcli.experiments.search_space import (
+    SpaceSource,
+    default_space,
+    landmarks,
+    read_space,
+    split_words,
+    without,
+)
 from rlcli.experiments.study import Study, Trial, import_optuna
 from rlcli.experiments.study_result import BEST_CONFIG, UNTUNED, StudyResult
-from rlcli.experiments.varying import describe
+from rlcli.experiments.varied_settings import describe
 from rlcli.store import trust as trusting
 from rlcli.store.files import write_text
 from rlcli.store.folder import FRESH, TRIALS, RunFolder
-from rlcli.training.policy import PathLike
+from rlcli.text import count
 
 
 class Search:
@@ -38,82 +45,86 @@ class Search:
         trusting.require(self.trusted, self.folder, trusting.named_by(draft.values, with_env=True))
         return plan(draft, self.options)
 
-    def run(self, crew: Crew, untuned: Plan) -> StudyResult:
+    def run(self, dispatcher: Dispatcher, untuned: Plan) -> StudyResult:
         study = self.study
         write_marker(self.folder, study)
-        self._search(crew, untuned)
-        crew.failures.clear()  # a setting that fails is a finding of the search
-        jobs = self._rescore(crew, untuned, study.best) if study.best and not crew.stop.wanted else []
-        crew.conclude(result := StudyResult(self.folder, study), len(jobs))
+        self._search(dispatcher, untuned)
+        dispatcher.failures.clear()  # a setting that fails is a finding of the search
+        jobs = (
+            self._rescore(dispatcher, untuned, study.best)
+            if study.best and not dispatcher.stop.wanted
+            else []
+        )
+        dispatcher.conclude(result := StudyResult(self.folder, study), len(jobs))
         if not study.best:
             raise RunsFailed(f"Every trial failed. The first: {study.trials[0].error}", result)
         return result
 
-    def _search(self, crew: Crew, untuned: Plan) -> None:
+    def _search(self, dispatcher: Dispatcher, untuned: Plan) -> None:
         study = self.study
         begun = [trial for trial in study.trials if trial.state == "running"]
         if not (left := len(begun) + study.budget - len(study.trials)):
             return
-        at_once = min(left, crew.room_for(untuned.job(self.folder, study.seed, self.trusted)))
+        at_once = min(left, dispatcher.room_for(untuned.job(self.folder, study.seed, self.trusted)))
         what = f"Searching {count(left, 'trial')} of {count(study.seeds, 'seed')}, {at_once} at a time"
-        crew.watcher.planned(self.folder, f"{what}{crew.pool.place}", left, "trial")
+        dispatcher.watcher.planned(self.folder, f"{what}{dispatcher.pool.place}", left, "trial")
         while True:
-            while len(self._live) < at_once and not crew.stop.wanted:
+            while len(self._live) < at_once and not dispatcher.stop.wanted:
                 if not begun and len(study.trials) < study.budget:
                     study.trials.append(study.suggest())
                     write_marker(self.folder, study)
                     begun.append(study.trials[-1])
                 if not begun:
                     break
-                self._begin(crew, begun.pop(0))
-            if not (ended := crew.next_ended()):
+                self._begin(dispatcher, begun.pop(0))
+            if not (ended := dispatcher.next_ended()):
                 return
             for run in ended:
-                self._take_in(crew, run)
+                self._take_in(dispatcher, run)
 
-    def _begin(self, crew: Crew, trial: Trial) -> None:
+    def _begin(self, dispatcher: Dispatcher, trial: Trial) -> None:
         try:
-            self._queue_next_seed(crew, trial, self.plan(trial.params))
+            self._queue_next_seed(dispatcher, trial, self.plan(trial.params))
         except NeedsTrust:
             raise
         except InputError as error:  # values that are each allowed, but not together
             trial.error = str(error)
-            self._end(crew, trial, "failed")
+            self._end(dispatcher, trial, "failed")
 
-    def _queue_next_seed(self, crew: Crew, trial: Trial, made: Plan) -> None:
+    def _queue_next_seed(self, dispatcher: Dispatcher, trial: Trial, made: Plan) -> None:
         seed = made.seeds(1, skipping=len(trial.scores))
         [job] = made.write(self.folder / TRIALS / trial.name, seed, self.trusted)
         self._live[job.folder] = trial, made
-        crew.waiting.append(job)
+        dispatcher.waiting.append(job)
 
-    def _take_in(self, crew: Crew, run: Path) -> None:
+    def _take_in(self, dispatcher: Dispatcher, run: Path) -> None:
         (trial, made), folder = self._live.pop(run), RunFolder(run)
         record = folder.record()
-        if record.status != "finished" and crew.stop.wanted and run not in crew.failures:
+        if record.status != "finished" and dispatcher.stop.wanted and run not in dispatcher.failures:
             return
-        if (failure := crew.failures.get(run)) and isinstance(failure.refusal, NeedsTrust):
+        if (failure := dispatcher.failures.get(run)) and isinstance(failure.refusal, NeedsTrust):
             raise failure.refusal
         if record.status != "finished" or (score := getattr(record, self.study.metric)) is None:
             trial.error = record.error or (failure and failure.error) or f"it has no {self.study.metric}"
-            self._end(crew, trial, "failed")
+            self._end(dispatcher, trial, "failed")
             return
         trial.scores.append(score)
         learning = [row["rollout/return"] for row in folder.metrics() if "rollout/return" in row]
         trial.training_returns.append(fmean(learning) if learning else score)
         if len(trial.scores) >= self.study.seeds:
-            self._end(crew, trial, "complete")
+            self._end(dispatcher, trial, "complete")
         elif self.study.should_prune(trial):
-            self._end(crew, trial, "pruned")
+            self._end(dispatcher, trial, "pruned")
         else:
             write_marker(self.folder, self.study)
-            self._queue_next_seed(crew, trial, made)
+            self._queue_next_seed(dispatcher, trial, made)
 
-    def _end(self, crew: Crew, trial: Trial, state: Any) -> None:
+    def _end(self, dispatcher: Dispatcher, trial: Trial, state: Any) -> None:
         trial.state = state
         write_marker(self.folder, self.study)
-        crew.watcher.trial_ended(trial, self.study.best)
+        dispatcher.watcher.trial_ended(trial, self.study.best)
 
-    def _rescore(self, crew: Crew, untuned: Plan, best: Trial) -> list[Job]:
+    def _rescore(self, dispatcher: Dispatcher, untuned: Plan, best: Trial) -> list[Job]:
         study, fresh = self.study, self.folder / FRESH
         heading = f"# The winner of {count(len(study.trials), 'trial')}: {best.name}.\n"
         write_text(self.folder / BEST_CONFIG, heading + reader.dump(study.draft(best.params).values))
@@ -125,7 +136,7 @@ class Search:
             if RunFolder(job.folder).record().status != "finished"
         ]
         what = f"Scoring {best.name} and the untuned config on {count(len(seeds), 'fresh seed')}"
-        run_stage(crew, fresh, what, jobs)
+        run_stage(dispatcher, fresh, what, jobs)
         return jobs
 
 
@@ -171,10 +182,10 @@ def run_study(
     )  # fmt: skip
     _check_space(study)
     with (
-        hired(options, [untuned.env_id]) as crew,
+        dispatching(options, [untuned.env_id]) as dispatcher,
         holding(folder := claim(out, f"{untuned.label}-tune")),
     ):
-        return Search(folder, study, options, trusted=True).run(crew, untuned)
+        return Search(folder, study, options, trusted=True).run(dispatcher, untuned)
 
 
 def _check_space(study: Study) -> None:
@@ -206,5 +217,5 @@ def resume_study(folder: Path, overrides: Overrides, options: Options) -> StudyR
         trusting.require(options.trust, folder, list(dict.fromkeys(named)))
         search = Search(folder, study, options, options.trust)
         untuned = search.plan({})
-        with hired(options, [untuned.env_id]) as crew:
-            return search.run(crew, untuned)
+        with dispatching(options, [untuned.env_id]) as dispatcher:
+            return search.run(dispatcher, untuned)

@@ -19,6 +19,7 @@ from safetensors import SafetensorError
 
 from rlcli.errors import DamagedFile, InputError
 from rlcli.state import Blocks, State
+from rlcli.store import format_1
 from rlcli.store.files import replacing
 from rlcli.store.folder import FORMAT, check_format
 
@@ -174,6 +175,8 @@ def load(path: Path) -> Checkpoint:
     try:
         tensors = safetensors.numpy.load(data)
         state = dict(unstow(entry["state"]))
+        if entry["format"] == 1:
+            format_1.migrate(entry["header"], state)
         return Checkpoint(path, dict(entry["header"]), state, frozenset(blocks))
     except DamagedFile:
         raise

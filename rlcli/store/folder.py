@@ -5,20 +5,18 @@ import json
 import os
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from rlcli.config import reader
 from rlcli.errors import DamagedFile, InputError
 from rlcli.store.files import write_text
+from rlcli.store.locks import is_locked
 
-FORMAT = 1
+FORMAT = 2
 RUNS = Path("runs")
 TRIALS, FRESH = "trials", "fresh-seeds"  # the folders of a study
 
@@ -48,6 +46,12 @@ class RunRecord(BaseModel):
     value_error: float | None = None
     best_return: float | None = None
     best_step: int | None = None
+    actions: Literal["greedy", "sampled"] = "greedy"  # how the final policy was scored
+    cap: int | None = None  # where an evaluation episode stopped, if there was no time limit
+    capped: int = 0  # the final evaluation's episodes that reached it
+    # A digest of each file of the user's, by its name. Comments and folders do not count.
+    task_files: dict[str, str] = {}  # the environment's code and data
+    agent_files: dict[str, str] = {}  # the code of the agent, network or features
 
 
 def check_format(version: object, path: Path) -> None:
@@ -137,29 +141,7 @@ class RunFolder:
         return rows
 
     def is_live(self) -> bool:
-        lock = self.path / ".lock"
-        if lock.is_symlink() or not lock.is_file():  # reading a run writes nothing, here or elsewhere
-            return False
-        try:
-            with FileLock(lock, timeout=0):
-                return False
-        except Timeout:
-            return True
-        except OSError:  # a read-only copy
-            return False
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Hold `folder` for this process. The system lets go of it if the process dies."""
-    try:
-        held = FileLock(folder / ".lock").acquire(timeout=0.3)  # outlasts a reader's `is_live`
-    except Timeout:
-        raise InputError(f"{folder} is in use by another rlcli process. Wait for it, or stop it.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Work on a copy of it.") from None
-    with held:
-        yield
+        return is_locked(self.path)
 
 
 def claim_folder(out: Path | str | None, label: str) -> Path:

@@ -1,0 +1,1 @@
+"""One run: assembling it, the loop, stopping and resuming."""

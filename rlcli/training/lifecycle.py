@@ -13,19 +13,20 @@ from rlcli.config import reader
 from rlcli.config.sources import Draft, Overrides, Source, draft_from
 from rlcli.envs.making import Factory
 from rlcli.errors import InputError, JobError
+from rlcli.evaluation.policy import PathLike, code_named_by, reading
 from rlcli.store import trust as trusting
 from rlcli.store.checkpoints import Checkpoint
 from rlcli.store.files import write_text
-from rlcli.store.folder import RunFolder, RunRecord, Status, claim_folder, locked
+from rlcli.store.folder import RunFolder, RunRecord, Status, claim_folder
+from rlcli.store.locks import locked
 from rlcli.store.metrics import MetricsLog
-from rlcli.store.shelf import Shelf, by_step
+from rlcli.store.retention import CheckpointKeeper, by_step
 from rlcli.training import resuming
 from rlcli.training.loop import Callback, Loop
-from rlcli.training.policy import PathLike, code_named_by, reading
 from rlcli.training.provenance import new_record
 from rlcli.training.results import Result, RunFailed, Stopped
 from rlcli.training.run import Run
-from rlcli.training.watching import StopRequest, Watcher, stop_on_signals
+from rlcli.training.watcher import StopRequest, Watcher, stop_on_signals
 
 _NORMALIZING_WRAPPERS = {
     "NormalizeObservation": "normalize_observations",
@@ -66,7 +67,7 @@ def train_run(
         _warn_before_training(run, watcher)
         folder = RunFolder(claim_folder(None if out is None else Path(out), label_for(draft, run)))
         with locked(folder.path):
-            return _carry_on(loop, Shelf(folder), record, None, stop, clock)
+            return _carry_on(loop, CheckpointKeeper(folder), record, None, stop, clock)
 
 
 def resume_run(
@@ -90,8 +91,8 @@ def resume_run(
         if record and not changed and resuming.has_finished(folder, record, draft.values.get("steps")):
             watcher.notice(f"{folder.path} has already finished. Add steps=N to train it further.")
             return Result.read(folder)
-        shelf = Shelf(folder)
-        if stored := shelf.latest_whole_state(watcher.warn):
+        keeper = CheckpointKeeper(folder)
+        if stored := keeper.latest_whole_state(watcher.warn):
             with reading(stored.path):
                 trusting.require(trust, folder.path, code_named_by(stored.header))
         else:
@@ -103,7 +104,7 @@ def resume_run(
             if stored:
                 resuming.warn_of_differences(run, record, stored.header["steps"], watcher)
                 loop.restore(stored, folder.best_checkpoint)
-            return _carry_on(loop, shelf, record, stored, stop, clock)
+            return _carry_on(loop, keeper, record, stored, stop, clock)
 
 
 def _warn_before_training(run: Run, watcher: Watcher) -> None:
@@ -133,13 +134,13 @@ def _note_what_never_happened(loop: Loop, folder: RunFolder) -> None:
 
 def _carry_on(
     loop: Loop,
-    shelf: Shelf,
+    keeper: CheckpointKeeper,
     record: RunRecord,
     stored: Checkpoint | None,
     stop: StopRequest,
     clock: CompileClock,
 ) -> Result:
-    folder, agent, backend = shelf.folder, loop.agent, loop.run.backend
+    folder, agent, backend = keeper.folder, loop.agent, loop.run.backend
     compiled_before = record.compile_seconds
     record.engine, record.device, record.threads = backend.engine, backend.device, backend.threads
 
@@ -159,10 +160,10 @@ def _carry_on(
     try:
         write_text(folder.config_file, reader.dump(loop.config.to_dict()))
         note()
-        shelf.rewind(agent.steps, stored)
+        keeper.rewind(agent.steps, stored)
         loop.watcher.started(folder.path, loop.config, backend, agent.steps)
         with closing(MetricsLog(folder, rows)) as log:
-            note("finished" if loop.train(shelf, log, stop, note) else "interrupted")
+            note("finished" if loop.train(keeper, log, stop, note) else "interrupted")
     except BaseException as error:  # nothing is saved now, since the live state cannot be trusted
         cause = _cause_in_words(error)
         with suppress(OSError):

@@ -11,15 +11,15 @@ from statistics import fmean
 import numpy as np
 
 from rlcli.errors import InputError, NotFinite
+from rlcli.evaluation.playing import play
+from rlcli.evaluation.policy import reading
 from rlcli.state import State, Stateful, arrays_in
 from rlcli.store import checkpoints
 from rlcli.store.checkpoints import Checkpoint
 from rlcli.store.metrics import MetricsLog, Row
-from rlcli.store.shelf import Shelf, step_file
-from rlcli.training.playing import play
-from rlcli.training.policy import reading
+from rlcli.store.retention import CheckpointKeeper, step_file
 from rlcli.training.run import Run
-from rlcli.training.watching import StopRequest, Watcher
+from rlcli.training.watcher import StopRequest, Watcher
 
 Callback = Callable[[Row], bool | None]
 
@@ -79,9 +79,11 @@ class Loop:
         with suppress(InputError):  # absent or damaged: the next evaluation replaces it
             self.best = checkpoints.load(best).header.get("evaluation")
 
-    def train(self, shelf: Shelf, log: MetricsLog, stop: StopRequest, on_save: Callable[[], None]) -> bool:
+    def train(
+        self, keeper: CheckpointKeeper, log: MetricsLog, stop: StopRequest, on_save: Callable[[], None]
+    ) -> bool:
         """Train to the last step, and return True; or until asked to stop, and return False."""
-        self.shelf, self.folder = shelf, shelf.folder
+        self.keeper, self.folder = keeper, keeper.folder
         self._log, self._stop, self._on_save = log, stop, on_save
         config, agent = self.config, self.agent
         self._began = time.perf_counter() - self.progress.seconds
@@ -211,13 +213,13 @@ class Loop:
 
     def _save_policy(self, path: Path) -> None:
         header = self.run.header() | {"evaluation": self._current_scores()}
-        self.shelf.save_policy(path, header, self._finite_policy(), self.config.checkpoint.keep)
+        self.keeper.save_policy(path, header, self._finite_policy(), self.config.checkpoint.keep)
 
     def _save(self, policy_path: Path) -> None:
         began = self.seconds()
         self._save_policy(policy_path)
         self._log.sync()
-        self.shelf.save_resume_state(self.agent.steps, self.run.header(), self.state())
+        self.keeper.save_resume_state(self.agent.steps, self.run.header(), self.state())
         self._on_save()
         took = self.seconds() - began
         self._save_at = began + took + max(self.config.checkpoint.seconds, took / _SAVING_SHARE)

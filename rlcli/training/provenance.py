@@ -1,7 +1,6 @@
 """Where a run came from: its command, versions and commit."""
 
 import platform
-import shlex
 import subprocess
 import sys
 from contextlib import suppress
@@ -9,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 
 from rlcli.store.folder import RunRecord
+from rlcli.text import command_line
 from rlcli.training.run import Run
 
 _LIBRARIES = ("rlcli", "gymnasium", "numpy", "numba", "scipy")
@@ -34,7 +34,7 @@ def _git_commit() -> str | None:
 def new_record(run: Run) -> RunRecord:
     program = "rlcli" if Path(sys.argv[0]).match("rlcli/__main__.py") else Path(sys.argv[0]).name
     return RunRecord(
-        command=shlex.join([program, *sys.argv[1:]]).encode(errors="replace").decode(),
+        command=command_line([program, *sys.argv[1:]]).encode(errors="replace").decode(),
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         versions=versions(run.backend.engine),
         git_commit=_git_commit(),

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from rlcli.errors import InputError, JobError
 from rlcli.store.folder import RunFolder
-from rlcli.store.shelf import find_policy
+from rlcli.store.retention import find_policy
 
 
 @dataclass(frozen=True)

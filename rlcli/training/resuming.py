@@ -11,10 +11,10 @@ from rlcli.errors import DamagedFile, InputError
 from rlcli.store import checkpoints
 from rlcli.store.checkpoints import Checkpoint
 from rlcli.store.folder import RunFolder, RunRecord
-from rlcli.store.shelf import by_step, how_to_restart
+from rlcli.store.retention import by_step, how_to_restart
 from rlcli.training.provenance import versions
 from rlcli.training.run import Run
-from rlcli.training.watching import Watcher
+from rlcli.training.watcher import Watcher
 
 # What a resumed run may change: nothing here alters what has been learned.
 CHANGEABLE = (

@@ -6,26 +6,26 @@ from typing import Any, Self
 
 import numpy as np
 
-from rlcli.agents.neural import NeuralSettings
-from rlcli.agents.registry import schema_for
-from rlcli.approximators.base import layers_after
+from rlcli.agents.registry import agent_class, schema_for
+from rlcli.agents.shared.neural import NeuralSettings
 from rlcli.config import reader, references
 from rlcli.config.schema import AgentSettings, Config, EnvSettings, NetworkSettings
 from rlcli.config.sources import Draft
 from rlcli.config.validation import validate
+from rlcli.engines.architecture import layers_after
+from rlcli.engines.backend import choose_backend
 from rlcli.envs.check import check
 from rlcli.envs.describe import threshold_of
 from rlcli.envs.making import FROM_PYTHON, Factory, Recipe
 from rlcli.envs.stepping import Environments
 from rlcli.errors import InputError, NotFinite
+from rlcli.evaluation.playing import require_same_spaces
+from rlcli.evaluation.policy import Policy, build_agent, load, reading
 from rlcli.spaces import Spaces
 from rlcli.state import State, Stateful, generator
 from rlcli.store import trust as trusting
 from rlcli.store.checkpoints import Checkpoint
 from rlcli.store.folder import RunFolder
-from rlcli.training.engines import choose_backend
-from rlcli.training.playing import require_same_spaces
-from rlcli.training.policy import Policy, build_agent, load, reading
 
 _SAMPLE_STEPS = 1000
 
@@ -82,7 +82,13 @@ class Run:
         config = self.config
         self.threshold = threshold_of(self.eval_env)
         self.eval_cap = None if config.env.max_episode_steps else config.eval.max_steps
-        self.backend = choose_backend(config, self.spaces)
+        self.backend = choose_backend(
+            config.agent,
+            agent_class(config.agent.name).engines,
+            self.spaces,
+            config.env.num_envs,
+            config.hardware,
+        )
         self._open.enter_context(self.backend.limited_threads())
 
         self.followed: Policy | None = None
@@ -100,7 +106,7 @@ class Run:
 
         self.generators = Stateful()
         if self.backend.engine == "torch":
-            from rlcli.approximators.torch_state import TorchGenerators, repeatable_convolutions
+            from rlcli.engines.torch.state import TorchGenerators, repeatable_convolutions
 
             self._open.enter_context(repeatable_convolutions())
             seed = int(generator(config.seed, "torch").integers(2**63))

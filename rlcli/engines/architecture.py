@@ -1,0 +1,95 @@
+"""A network described apart from any engine: its layers, its weights' names and their first values."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlcli.config.schema import NetworkSettings
+from rlcli.spaces import Leaf
+from rlcli.state import require_memory
+
+# Channels, kernel size and stride of each convolution.
+_NATURE_CNN = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+_SMALL_CNN = ((16, 3, 1),)
+
+
+def convolutions(image: Leaf) -> tuple[tuple[int, int, int], ...]:
+    """The CNN of Mnih et al. (2015) where it fits, else the single layer of Young and Tian (2019)."""
+    return _NATURE_CNN if min(image.image_shape[1:]) >= 36 else _SMALL_CNN
+
+
+def layers_after(images: list[Leaf]) -> dict[str, Any]:
+    """The network settings that those two CNNs come with."""
+    is_large = any(convolutions(image) is _NATURE_CNN for image in images)
+    return {"hidden": [512 if is_large else 128], "activation": "relu", "layer_norm": False}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A network, described apart from any engine."""
+
+    settings: NetworkSettings
+    inputs: int  # numbers in each row of inputs; the images' words follow them
+    outputs: int
+    images: tuple[Leaf, ...] = ()
+    constants: int = 0  # further outputs that are learned but ignore the input
+    output_gain: float | None = None  # orthogonal initialisation with this gain last; None is uniform
+    max_grad_norm: float | None = None
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Every weight's name and shape, in the order in which both engines and checkpoints hold them."""
+        shapes: dict[str, tuple[int, ...]] = {}
+        fan_in = self.inputs
+        for number, image in enumerate(self.images):
+            channels, height, width = image.image_shape
+            for layer, (filters, size, stride) in enumerate(convolutions(image)):
+                shapes[f"image{number}.conv{layer}.weight"] = (filters, size, size, channels)
+                shapes[f"image{number}.conv{layer}.bias"] = (filters,)
+                channels, height, width = filters, (height - size) // stride + 1, (width - size) // stride + 1
+            fan_in += channels * height * width
+        for layer, fan_out in enumerate([*self.settings.hidden, self.outputs]):
+            shapes[f"layer{layer}.weight"] = (fan_in, fan_out)
+            shapes[f"layer{layer}.bias"] = (fan_out,)
+            if self.settings.layer_norm and layer < len(self.settings.hidden):
+                shapes[f"layer{layer}.norm_gain"] = shapes[f"layer{layer}.norm_bias"] = (fan_out,)
+            fan_in = fan_out
+        return shapes | ({"constants": (self.constants,)} if self.constants else {})
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes().values()))
+
+    def named(self, flat: np.ndarray) -> dict[str, np.ndarray]:
+        """Views of a flat parameter array, by name."""
+        shapes = self.shapes()
+        parts = np.split(flat, np.cumsum([math.prod(shape) for shape in shapes.values()])[:-1])
+        return {name: part.reshape(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+
+    def initial_parameters(self, rng: np.random.Generator | None) -> np.ndarray:
+        """The same on every engine. Without `rng` they are left at zero, for a checkpoint to fill."""
+        require_memory(20 * self.size, f"A network of {self.size:,} weights", "Lower agent.network.hidden.")
+        flat = np.zeros(self.size, np.float32)
+        if rng is None:
+            return flat
+        named = self.named(flat)
+        for name, weight in named.items():
+            if name.endswith("norm_gain"):
+                weight[:] = 1
+            elif name.endswith("weight"):
+                matrix = weight if weight.ndim == 2 else weight.reshape(len(weight), -1).T
+                if self.output_gain is None:
+                    for part in (weight, named[name.replace("weight", "bias")]):
+                        part[...] = rng.uniform(-1, 1, part.shape) / math.sqrt(len(matrix))
+                else:
+                    is_last = name == f"layer{len(self.settings.hidden)}.weight"
+                    gain = self.output_gain if is_last else math.sqrt(2)
+                    matrix[...] = _orthogonal(matrix.shape, rng) * gain
+        return flat
+
+
+def _orthogonal(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    q, r = np.linalg.qr(rng.standard_normal((max(shape), min(shape))))
+    q *= np.sign(np.diag(r))
+    return q if q.shape == shape else q.T

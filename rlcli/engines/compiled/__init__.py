@@ -1,0 +1,1 @@
+"""The MLP in Numba and BLAS, on the CPU."""

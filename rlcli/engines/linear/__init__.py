@@ -1,0 +1,1 @@
+"""Linear functions and their feature maps."""

@@ -1,0 +1,1 @@
+"""MLPs, CNNs and users' modules in torch, on any device."""

@@ -1,0 +1,1 @@
+"""A policy that is not learning: loading it, playing it and scoring it."""

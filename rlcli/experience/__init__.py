@@ -1,0 +1,1 @@
+"""Where agents keep what has happened: replay, rollouts and episodes."""

@@ -1,0 +1,159 @@
+"""On-policy experience, [time, copy], and the returns and advantages computed from it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rlcli.compiling import kernel
+from rlcli.engines.inputs import Inputs
+from rlcli.spaces import Actions, Transition
+from rlcli.state import State, Stateful, fill, require_memory
+
+
+class Rollout(Stateful):
+    _COLUMNS = ("inputs", "masks", "actions", "rewards", "terminated", "truncated", "last_inputs")
+
+    def __init__(self, inputs: Inputs, actions: Actions, copies: int, steps: int) -> None:
+        """It has room for `steps` of each copy, and grows if it is given more."""
+        size = steps * copies * (8 * inputs.width + 4 * actions.width + actions.mask_width + 10)
+        require_memory(
+            size, f"A rollout of {steps * copies:,} steps", "Lower agent.rollout_steps or env.num_envs."
+        )
+        self._prepare = inputs
+        self.length = 0
+        self.inputs = np.zeros((steps, copies, inputs.width), np.float32)
+        self.masks = np.zeros((steps, copies, actions.mask_width), bool)
+        self.actions = np.zeros((steps, copies, actions.width), np.float32)
+        self.rewards = np.zeros((steps, copies))
+        self.terminated = np.zeros((steps, copies), bool)
+        self.truncated = np.zeros((steps, copies), bool)
+        self.last_inputs = np.zeros(self.inputs.shape, np.float32)  # the next inputs, where truncated
+
+    def begin(self, inputs: np.ndarray) -> None:
+        """Record the inputs that the coming actions were chosen from."""
+        if self.length == len(self.inputs):
+            self._grow()
+        self.inputs[self.length] = inputs
+
+    def add(self, step: Transition, rewards: np.ndarray) -> None:
+        t = self.length
+        self.actions[t], self.rewards[t] = step.actions, rewards
+        if step.masks.size:
+            self.masks[t] = step.masks
+        self.length += 1
+        for copy in step.ended:
+            if step.terminated[copy]:
+                self.terminated[t, copy] = True
+            else:
+                self.truncate([copy], step.next_observations)
+
+    def truncate(self, copies: list[int], observations: np.ndarray) -> list[int]:
+        """Cut these copies' unfinished episodes short at `observations`. Returns those that had one."""
+        if not self.length:
+            return []
+        t = self.length - 1
+        copies = [copy for copy in copies if not (self.terminated[t, copy] or self.truncated[t, copy])]
+        self.truncated[t, copies] = True
+        self.last_inputs[t, copies] = self._prepare(observations[copies])
+        return copies
+
+    def drop(self, steps: int) -> None:
+        """Forget the oldest steps."""
+        kept = self.length - steps
+        if kept:
+            for name in self._COLUMNS:
+                getattr(self, name)[:kept] = getattr(self, name)[steps : self.length]
+        self.terminated[kept:] = self.truncated[kept:] = False
+        self.length = kept
+
+    def flat(self, column: np.ndarray) -> np.ndarray:
+        """A column with one row for each step of each copy."""
+        return column[: self.length].reshape(self.length * column.shape[1], *column.shape[2:])
+
+    def advantages(
+        self,
+        values: np.ndarray,
+        value_of: Callable[[np.ndarray], np.ndarray],
+        next_observations: np.ndarray,
+        unit: float,
+        gamma: float,
+        gae_lambda: float,
+    ) -> np.ndarray:
+        """GAE for each flat row, given its value and a function from inputs to values."""
+        t = self.length
+        cut = self.truncated[:t]
+        beyond = self._prepare(next_observations)
+        beyond_values = value_of(np.concatenate([self.last_inputs[:t][cut], beyond]) if cut.any() else beyond)
+        advantages = np.empty((t, cut.shape[1]), np.float32)
+        generalized_advantages(
+            self.rewards, unit, values.reshape(t, -1).copy(), beyond_values.copy(),
+            self.terminated, self.truncated, gamma, gae_lambda, advantages,
+        )  # fmt: skip
+        return advantages.ravel()
+
+    def _grow(self) -> None:
+        for name in self._COLUMNS:
+            column = getattr(self, name)
+            setattr(self, name, np.concatenate([column, np.zeros_like(column)]))
+
+    def state(self) -> State:
+        return {name: getattr(self, name)[: self.length] for name in self._COLUMNS}
+
+    def restore(self, state: State) -> None:
+        self.length = state["rewards"].shape[0]
+        while self.length > len(self.inputs):
+            self._grow()
+        for name in self._COLUMNS:
+            fill(getattr(self, name)[: self.length], state[name])
+
+
+@kernel
+def generalized_advantages(
+    rewards: np.ndarray,
+    unit: float,
+    values: np.ndarray,
+    beyond_values: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    gamma: float,
+    gae_lambda: float,
+    advantages: np.ndarray,
+) -> None:
+    """A_t = delta_t + gamma lambda A_t+1 within an episode, where delta_t = r + gamma V(s') - V(s).
+
+    `beyond_values` holds V(s') for each truncation in order, then for each copy's last step.
+    """
+    steps, copies = advantages.shape
+    cut = len(beyond_values) - copies
+    for t in range(steps - 1, -1, -1):
+        for i in range(copies - 1, -1, -1):
+            next_value, later = 0.0, 0.0
+            if truncated[t, i]:
+                cut -= 1
+                next_value = beyond_values[cut]
+            elif not terminated[t, i] and t == steps - 1:
+                next_value = beyond_values[len(beyond_values) - copies + i]
+            elif not terminated[t, i]:
+                next_value, later = values[t + 1, i], advantages[t + 1, i]
+            advantages[t, i] = (
+                rewards[t, i] / unit + gamma * next_value - values[t, i] + gamma * gae_lambda * later
+            )
+
+
+def explained_variance(values: np.ndarray, targets: np.ndarray) -> float:
+    """1 - Var(targets - values) / Var(targets): 1 for a perfect critic, NaN where the targets are equal."""
+    return _explained_variance(np.ascontiguousarray(values), targets)
+
+
+@kernel
+def _explained_variance(values: np.ndarray, targets: np.ndarray) -> float:
+    mean = mean_error = spread = error_spread = 0.0
+    for i in range(len(values)):
+        mean += targets[i]
+        mean_error += targets[i] - values[i]
+    for i in range(len(values)):
+        centred = targets[i] - mean / len(values)
+        centred_error = targets[i] - values[i] - mean_error / len(values)
+        spread += centred * centred
+        error_spread += centred_error * centred_error
+    return 1 - error_spread / spread if spread > 0 else np.nan

@@ -1,0 +1,155 @@
+"""A comparison's tables as plain text cells, for the terminal and the web page to lay out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rlcli import text
+from rlcli.analysis import curves
+from rlcli.analysis.aggregate import MethodScore
+from rlcli.analysis.groups import Group
+from rlcli.analysis.notes import outcome
+from rlcli.analysis.settings import differing
+from rlcli.analysis.tasks import Task
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]  # the first cell names the row
+    caption: str = ""
+    numeric: bool = True  # whether the other cells align to the right
+
+    def as_text(self) -> str:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join(
+            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in lines
+        )
+
+
+def _seeds(group: Group) -> str:
+    return str(group.seeds) if group.seeds == len(group.runs) else f"{group.seeds} of {len(group.runs)}"
+
+
+def _interval(group: Group) -> str:
+    return "all equal" if group.seeds > 1 and group.sample.variance == 0 else text.span(group.score_interval)
+
+
+def _steps_to_threshold(group: Group) -> str:
+    if group.solved is not None and group.steps_to_threshold is None:
+        return f">{text.number(group.steps)}"
+    return text.number(group.steps_to_threshold)
+
+
+def summary(task: Task) -> Table:
+    columns: dict[str, Callable[[Group], str]] = {
+        "seeds": _seeds,
+        f"final {task.measure}": lambda group: text.number(group.score),
+    }
+    if any(group.seeds > 1 for group in task.groups):
+        columns["95% interval"] = _interval
+    if not task.predicts:
+        columns["best return"] = lambda group: text.number(group.best_return)
+    if task.threshold is not None:
+        goal = text.number(task.threshold)
+        columns |= {
+            "solved": lambda group: text.MISSING if group.solved is None else f"{group.solved}/{group.seeds}",
+            f"steps to {goal}": _steps_to_threshold,
+            f"seconds to {goal}": lambda group: text.number(group.seconds_to_threshold),
+        }
+    columns["AUC"] = lambda group: text.number(task.area(group))
+    caption = "Lower is better. " if task.predicts else ""
+    if task.threshold is not None and "95% interval" in columns:
+        caption += "Steps and seconds are medians over seeds. "
+    if any(_steps_to_threshold(group).startswith(">") for group in task.groups):
+        caption += "A > means not reached in that many steps. "
+    if task.area_steps:
+        caption += f"AUC is the mean {curves.LABELS[task.metric]} over steps {text.span(task.area_steps)}."
+    rows = [[group.name, *(cell(group) for cell in columns.values())] for group in task.ranked]
+    return Table(task.name, ["", *columns], rows, caption.strip())
+
+
+def each_seed(task: Task) -> Table | None:
+    """Returns often have two modes, which a mean hides."""
+    if all(len(group.runs) == 1 for group in task.groups):
+        return None
+    rows = []
+    for group in task.ranked:
+        results = [
+            text.number(run.score) if run.score is not None else f"({outcome(run)})" for run in group.runs
+        ]
+        rows.append([group.name, "  ".join(results)])
+    return Table(f"Final {task.measure} of each seed, in seed order", [], rows, numeric=False)
+
+
+def settings(task: Task) -> Table | None:
+    """The longer side runs down the page: groups for a sweep, settings for two different agents."""
+    keys = differing([group.settings for group in task.groups])
+    if not keys:
+        return None
+    lines = [["", *map(text.printable, keys)]]
+    for group in task.ranked:
+        values = [
+            text.setting(group.settings[key]) if key in group.settings else text.MISSING for key in keys
+        ]
+        lines.append([group.name, *values])
+    if len(keys) > len(task.groups):
+        lines = [list(column) for column in zip(*lines, strict=True)]
+    return Table("Settings that differ", lines[0], lines[1:], numeric=False)
+
+
+def shared_settings(task: Task) -> Table:
+    varied = differing([group.settings for group in task.groups])
+    shared = {key: value for key, value in task.groups[0].settings.items() if key not in varied}
+    rows = [[text.printable(key), text.setting(value)] for key, value in shared.items()]
+    return Table("Settings in common", [], rows, numeric=False)
+
+
+def leader_tests(task: Task) -> Table | None:
+    """Needed only where there are more tests than the verdict's sentence quotes."""
+    tests = task.verdict.tests
+    if len(tests) < 2:
+        return None
+    rows = [
+        [
+            test.behind.name,
+            text.number(test.difference.size),
+            text.span(test.difference.interval),
+            text.probability(test.difference.p_value),
+            text.probability(test.adjusted_p),
+            "yes" if test.significant else "no",
+        ]
+        for test in tests
+        if test.ahead is tests[0].ahead
+    ]
+    caption = (
+        f"Welch's test. Holm's correction covers all {len(tests):,} pairs; the intervals are uncorrected."
+    )
+    header = ["over", "lead", "95% interval", "p", "Holm p", "beaten"]
+    return Table(f"The lead of {tests[0].ahead.name}", header, rows, caption)
+
+
+def details(task: Task) -> list[Table]:
+    return [table for table in (each_seed(task), settings(task), leader_tests(task)) if table]
+
+
+def across_environments(methods: list[MethodScore]) -> Table:
+    return Table(
+        f"Across {len(methods[0].groups)} environments",
+        ["", "IQM", "95% interval"],
+        [[method.name, text.number(method.iqm), text.span(method.interval)] for method in methods],
+        "Interquartile mean of final returns, scaled in each environment from 0 (its worst seed) to 1 (its "
+        "best), with a stratified bootstrap interval. It is a summary and not a test.",
+    )
+
+
+def curve_title(task: Task, shown: int) -> str:
+    title = curves.LABELS[task.metric].capitalize()
+    if any(len(group.runs) > 1 for group in task.groups):
+        title += ", mean over seeds with its 95% interval"
+    return title + (f" ({shown} of {len(task.groups)} groups)" if shown < len(task.groups) else "")
+
+
+def curve_label(group: Group) -> str:
+    return group.name if group.seeds else f"{group.name} (unfinished)"
