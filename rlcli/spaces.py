@@ -162,6 +162,7 @@ class Observations:
             for leaf in self.column_leaves
         ]
         self.low, self.high = np.hstack([np.empty((2, 0)), *spans])
+        self.origin = np.zeros(len(self.low))  # what was subtracted from each column, and from its bounds
         self.whole = np.array([leaf.whole for leaf in self.column_leaves for _ in range(leaf.size)], bool)
         self.classes = (self.high[len(self.high) - self.categories :] + 1).astype(np.int64)
 
