@@ -16,6 +16,7 @@ from typing import Any
 
 from rlcli.engines.backend import usable_cores
 from rlcli.experiments.execution.jobs import Event, Job, LiveCode, Outcome, Relay, perform
+from rlcli.processes import start_process
 from rlcli.signals import stop_signals
 from rlcli.training.loop import Callback
 
@@ -113,17 +114,14 @@ class LocalPool:
 
     def _start(self) -> _Worker:
         ours, theirs = multiprocessing.Pipe()
-        context: Any
+        has_callback = self._callback is not None
         if _can_fork():
-            context = multiprocessing.get_context("fork")
-            given: Any = ([ours, *(worker.pipe for worker in self._workers)], self._code)
+            pipes = [ours, *(worker.pipe for worker in self._workers)]
+            given = (theirs, pipes, self._code, has_callback)
+            process = multiprocessing.get_context("fork").Process(target=_work, args=given)
+            process.start()
         else:
-            from loky.backend import get_context
-
-            context = get_context("loky")  # unlike spawn, it does not run the caller's script again
-            given = ([], self._code.pickled())
-        process = context.Process(target=_work, args=(theirs, *given, self._callback is not None))
-        process.start()
+            process = start_process(_work, theirs, [], self._code.pickled(), has_callback)
         theirs.close()
         self._workers.append(worker := _Worker(process, ours))
         return worker
