@@ -122,7 +122,7 @@ def test_dqn(switches, actions, monkeypatch):
                 next_q = q(fixed, batch.next_observations)[rows, chooser.argmax(1)]
                 targets = torch.tensor(batch.returns) + torch.tensor(batch.discounts) * next_q
             loss = getattr(torch.nn.functional, f"{settings['loss']}_loss")
-            taken = q(twin, batch.observations)[rows, batch.actions]
+            taken = q(twin, batch.observations)[rows, batch.actions[:, 0].astype(int)]
             (weights * loss(taken, targets, reduction="none")).mean().backward()
             twin.check()
         if agent.steps % 15 == 0:

@@ -5,8 +5,10 @@ from itertools import count
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from hypothesis import given
 from hypothesis import strategies as st
+from probes import PPO, Noise, assemble, drive
 
 from rlcli.engines.inputs import Inputs
 from rlcli.experience.priorities import PrioritizedReplay
@@ -141,6 +143,20 @@ def test_latest_gives_each_transition_exactly_one_turn(seed, copies, stack, endi
         if t % burst == 0:
             served += experience.check(memory.latest(burst * copies), n_step)
     assert sorted(served) == [(i, t) for i in range(copies) for t in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("space", "size"),
+    [(spaces.Discrete(3), 1), (spaces.MultiDiscrete([2, 300]), 4), (spaces.Box(-2, 3, (3,)), 12)],
+)
+def test_whole_actions_are_kept_at_their_own_size(space, size):
+    agent, envs = assemble(PPO, lambda: Noise(space))
+    memory, taken = Replay(agent.context.spaces, 1, 50, 1, GAMMA, np.random.default_rng(0)), []
+    for step in drive(agent, envs, 20):
+        memory.add(step, step.rewards)
+        taken.append(step.actions)
+    np.testing.assert_array_equal(everything(memory).actions, np.vstack(taken), strict=True)
+    assert memory.actions[0].nbytes == size
 
 
 def shares(memory, slots):

@@ -64,11 +64,11 @@ def td_gradient(
     loss = 0.0
     for i in range(len(q)):
         target = returns[i] / unit + discounts[i] * next_q[i, int(next_actions[i, 0])]
-        errors[i] = error = q[i, actions[i]] - target
+        errors[i] = error = q[i, int(actions[i, 0])] - target
         slope = min(max(error, -1.0), 1.0) if huber and error == error else 2 * error
         loss += slope * (error - slope / 2) if huber else error * error
         for a in range(q.shape[1]):
-            q[i, a] = slope / len(q) if a == actions[i] else 0
+            q[i, a] = slope / len(q) if a == actions[i, 0] else 0
     return loss / len(q)
 
 

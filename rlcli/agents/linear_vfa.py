@@ -157,7 +157,7 @@ class LinearVFA(Agent):
         batch = self.replay.sample(self.settings.batch_size * len(step.rewards))
         next_q = self.function.encode(batch.next_observations).outputs
         self._bootstrap(
-            self.function.encode(batch.observations), batch.actions.astype(np.float32)[:, None],
+            self.function.encode(batch.observations), batch.actions,
             batch.returns, batch.discounts == 0, next_q, batch.next_observations, batch.next_masks,
             self._behave(batch.next_observations, batch.next_masks, next_q, self.rng),
         )  # fmt: skip
@@ -221,7 +221,7 @@ class LinearVFA(Agent):
             batch = self.replay.take(start, min(start + _LSPI_CHUNK, self.replay.used))
             if len(batch.slots):
                 here, there = map(self.function.encode, (batch.observations, batch.next_observations))
-                actions = batch.actions.astype(np.float32)[:, None]
+                actions = batch.actions
                 best = greedy.choose(there.outputs, batch.next_masks, 0.0, None)
                 self.system.add(here, actions, batch.returns, batch.discounts == 0, there, best)
 

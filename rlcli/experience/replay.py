@@ -20,7 +20,7 @@ WRITTEN, MID_EPISODE = range(2)  # the columns of `Replay.rings`
 class Batch(NamedTuple):
     slots: np.ndarray
     observations: np.ndarray
-    actions: np.ndarray
+    actions: np.ndarray  # rows of float32, as in a Transition
     returns: np.ndarray  # the discounted rewards of up to n steps
     discounts: np.ndarray  # gamma to the power of those steps, or 0 after a termination
     next_observations: np.ndarray
@@ -40,14 +40,15 @@ class Replay(Stateful):
         # The extra slots keep a whole n-step window in even the smallest memory.
         self._ring_size = max(-(-capacity // copies), n_step + stack) + stack
         self.size = size = self._ring_size * copies
-        action_type = np.min_scalar_type(spaces.actions.count)
-        slot_bytes = 4 * self._width // stack + spaces.actions.mask_width + action_type.itemsize + 5
+        actions = spaces.actions
+        action_type = np.dtype(np.float32) if actions.continuous else np.min_scalar_type(actions.count)
+        slot_bytes = 4 * self._width // stack + actions.mask_width + actions.width * action_type.itemsize + 5
         require_memory(
             size * slot_bytes, f"A replay memory of {capacity:,} transitions", "Lower agent.buffer_size."
         )
         self.frames = np.zeros((size, self._width // stack), np.float32)
-        self.masks = np.zeros((size, spaces.actions.mask_width), bool)
-        self.actions = np.zeros(size, action_type)
+        self.masks = np.zeros((size, actions.mask_width), bool)
+        self.actions = np.zeros((size, actions.width), action_type)
         self.rewards = np.zeros(size, np.float32)
         self.outcomes = np.zeros(size, np.uint8)
         self.rings = np.zeros((copies, 2), np.int64)
@@ -122,7 +123,7 @@ class Replay(Stateful):
 
     def _empty_batch(self, count: int) -> Batch:
         require_memory(8 * count * (self._width + 4), f"A batch of {count:,}", "Lower agent.batch_size.")
-        slots, actions = np.zeros((2, count), np.int64)
+        slots, actions = np.zeros(count, np.int64), np.zeros((count, self.actions.shape[1]), np.float32)
         observations, next_observations = np.zeros((2, count, self._width), np.float32)
         returns, discounts = np.zeros((2, count))
         masks = np.zeros((count, self.masks.shape[1]), bool)
@@ -168,7 +169,9 @@ def _add(
             slot = (rings[i, WRITTEN] * copies + i) % size
             if frame == stack:
                 newest[i] = here = (slot - copies) % size
-                actions[here], rewards[here] = action[i, 0], reward[i]
+                rewards[here] = reward[i]
+                for a in range(actions.shape[1]):
+                    actions[here, a] = action[i, a]
                 outcomes[here] = TERMINATED if terminated[i] else TRUNCATED if truncated[i] else CONTINUES
                 if terminated[i]:
                     break
@@ -223,7 +226,9 @@ def _gather(
                 break
         if outcome == FRAME_ONLY:
             continue
-        slots[found], taken[found], returns[found] = first, actions[first], total
+        slots[found], returns[found] = first, total
+        for a in range(actions.shape[1]):
+            taken[found, a] = actions[first, a]
         discounts[found] = 0.0 if outcome == TERMINATED else discount
         for frame in range(stack):
             back = (stack - 1 - frame) * copies  # a negative index wraps round the ring
