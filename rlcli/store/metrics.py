@@ -5,9 +5,10 @@ import math
 import os
 import struct
 import time
+from pathlib import Path
 
 import google_crc32c
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from rlcli.store.files import write_text
 from rlcli.store.folder import RunFolder
@@ -35,19 +36,28 @@ def _event(row: Row, wall_time: float) -> bytes:
     return _record(event)
 
 
+def _next_event_file(folder: Path) -> Path:
+    """A name that sorts after the earlier files. They are emptied, since deleting one stalls its reader."""
+    folder.mkdir(exist_ok=True)
+    name = f"events.out.tfevents.{time.time():.6f}.rlcli"
+    for earlier in folder.glob("events.out.tfevents.*"):
+        os.truncate(earlier, 0)
+        name = max(name, f"{earlier.name}+")  # another machine's clock may have been ahead
+    return folder / name
+
+
 class MetricsLog:
     def __init__(self, folder: RunFolder, rows: list[Row]) -> None:
         """Start both files over from `rows`, so that after a resume each holds one value per step."""
         write_text(folder.metrics_file, "".join(json.dumps(row) + "\n" for row in rows))
         self._lines = folder.metrics_file.open("ab", buffering=0)
-        folder.tensorboard.mkdir(exist_ok=True)
-        for old in folder.tensorboard.glob("events.out.tfevents.*"):
-            old.unlink()
-        now = time.time()
-        self._events = (folder.tensorboard / f"events.out.tfevents.{now:.6f}.rlcli").open("xb", buffering=0)
-        began = now - (rows[-1].get("time/time_elapsed", 0) if rows else 0)
+        self._events = _next_event_file(folder.tensorboard).open("xb", buffering=0)
+        began = time.time() - (rows[-1].get("time/time_elapsed", 0) if rows else 0)
+        # A restart makes an open TensorBoard forget what it has read. It ignores the first that it meets.
+        restart = Event(wall_time=began, step=0, session_log=SessionLog(status=SessionLog.START))
         self._events.write(
             _record(Event(wall_time=began, file_version="brain.Event:2"))
+            + 2 * _record(restart)
             + b"".join(_event(row, began + row.get("time/time_elapsed", 0)) for row in rows)
         )
 
