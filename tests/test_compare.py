@@ -36,7 +36,8 @@ def make_run(path, score, seed=0, *, steps=1000, env=None, agent=None, record=No
         {
             "step": step,
             "time/time_elapsed": step / 100,
-            "rollout/ep_rew_mean": score * step / steps / 2,
+            "rollout/return": score * step / steps / 2,
+            "rollout/ep_rew_mean": step / 100,
             "eval/mean_reward": score * step / steps,
             "eval/value_error": 1 - step / steps,
         }

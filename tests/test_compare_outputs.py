@@ -24,7 +24,7 @@ def two_groups():
     make_group("low", LOW)
 
 
-def test_the_terminal_shows_tables_seeds_curves_and_last_the_verdict(two_groups):
+def test_the_terminal_shows_the_verdict_and_then_tables_seeds_and_curves(two_groups):
     lines = run_compare("low", "high").stdout.splitlines()
     rows = [" ".join(line.split()) for line in lines]
     assert "high 5 488 471.8 to 504.2 488 4/5 1,000 10 268.4" in rows
@@ -33,7 +33,7 @@ def test_the_terminal_shows_tables_seeds_curves_and_last_the_verdict(two_groups)
     assert "agent.variant" in rows
     chart = "".join(line.partition("+")[2] + line.partition("|")[2] for line in lines)
     assert {"*", "o", "."} <= set(chart)
-    assert lines[-1].startswith("high is better than low")
+    assert lines[0].startswith("high is better than low")
 
 
 @pytest.mark.parametrize("columns", [40, 80])

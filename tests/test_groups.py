@@ -144,7 +144,6 @@ def test_bad_input_leaves_no_folder(options, message):
     assert not Path("runs").exists()
 
 
-def test_a_group_ends_without_waiting_for_scipys_special_functions(cli):
-    done = cli("train", write_config(TINY), "--seeds", 2, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert "over 2 seeds" in done.out
-    assert "rlcli.experiments.groups" in done.err and "scipy.special" not in done.err
+def test_a_single_run_ends_without_waiting_for_scipys_special_functions(cli):
+    done = cli("train", write_config(TINY), env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "rlcli.analysis.statistics" in done.err and "scipy.special" not in done.err

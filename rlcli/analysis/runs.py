@@ -17,7 +17,7 @@ from rlcli.errors import DamagedFile, InputError, suggest
 from rlcli.store.folder import FRESH, TRIALS, RunFolder, RunRecord, find_runs
 
 EVAL_RETURN = "eval/mean_reward"
-TRAIN_RETURN = "rollout/ep_rew_mean"
+TRAIN_RETURN = "rollout/return"  # of the episodes that ended since the last row
 VALUE_ERROR = "eval/value_error"
 _ELAPSED = "time/time_elapsed"
 _SEED_LINE = re.compile(rb"^seed: (\d{1,100})$", re.MULTILINE)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlcli import text
+from rlcli.config.schema import Prediction
 
 Settings = dict[str, Any]  # by dotted key
 
@@ -40,7 +41,8 @@ def experiment_settings(config: dict[str, Any]) -> Settings:
 
 def is_prediction(settings: Settings) -> bool:
     """Whether the run learns the values of a fixed policy."""
-    return any(key.split(".")[:2] == ["agent", "policy"] and settings[key] is not None for key in settings)
+    agent = {key.removeprefix("agent."): value for key, value in agent_settings(settings).items()}
+    return Prediction.of(agent) is not None
 
 
 def task_settings(settings: Settings) -> Settings:
@@ -71,6 +73,14 @@ def differing(all_settings: Sequence[Settings]) -> list[str]:
         for key in keys
         if len({fingerprint(settings[key]) if key in settings else None for settings in all_settings}) > 1
     ]
+
+
+def telling(all_settings: Sequence[Settings]) -> list[str]:
+    """The keys that differ, less those of an agent that merely differ from another agent's."""
+    chosen = {"agent.name", "agent.gamma"}  # the discount sets the goal, whatever the agent
+    for name in {settings.get("agent.name") for settings in all_settings}:
+        chosen.update(differing([each for each in all_settings if each.get("agent.name") == name]))
+    return [key for key in differing(all_settings) if key in chosen or not key.startswith("agent.")]
 
 
 def tell_apart(name: str, settings: Settings, namesakes: Sequence[Settings]) -> str:

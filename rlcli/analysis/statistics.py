@@ -1,14 +1,12 @@
 """Intervals and tests.
 
-Importing scipy.stats takes over a second, so the tests use scipy.special. The interval of one mean ends
-every `eval` and `train --seeds`, and waits for neither.
+Importing scipy.stats takes over a second, so these use scipy.special, and import it only when called.
 """
 
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +15,6 @@ ALPHA = 0.05
 POWER = 0.8
 MAX_SEEDS = 1000  # `seeds_needed` looks no further
 RESAMPLES = 2000
-_NEWTON_STEPS = 10
 
 Interval = tuple[float, float]
 
@@ -45,21 +42,11 @@ class Difference:
     p_value: float
 
 
-@cache
-def t_critical(freedom: int) -> float:
-    """How many standard errors a 95% interval reaches on each side.
+def t_critical(freedom: float) -> float:
+    """How many standard errors a 95% interval reaches on each side."""
+    from scipy import special
 
-    P(|T| < sqrt(freedom) tan(angle)) is a finite series in the angle, which Newton's method inverts.
-    """
-    angle = 0.0
-    for _ in range(_NEWTON_STEPS):
-        sin, cos = math.sin(angle), math.cos(angle)
-        covered, slope = (2 * angle / math.pi, 2 / math.pi) if freedom % 2 else (sin, cos)
-        for lower in range(2 - freedom % 2, freedom, 2):
-            covered += slope * sin * cos / lower
-            slope *= cos * cos * (lower + 1) / lower
-        angle += (1 - ALPHA - covered) / slope
-    return math.sqrt(freedom) * math.tan(angle)
+    return float(special.stdtrit(freedom, 1 - ALPHA / 2))
 
 
 def t_interval(values: ArrayLike) -> Interval | None:
@@ -84,7 +71,7 @@ def welch(a: Sample, b: Sample) -> Difference:
     share = a.variance / a.size / squared_error
     freedom = 1 / (share**2 / (a.size - 1) + (1 - share) ** 2 / (b.size - 1))
     error = math.sqrt(squared_error)
-    margin = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
+    margin = t_critical(freedom) * error
     p_value = 2 * float(special.stdtr(freedom, -abs(size) / error))
     return Difference(size, (size - margin, size + margin), p_value)
 

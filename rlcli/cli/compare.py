@@ -10,8 +10,8 @@ from rlcli import text
 from rlcli.cli.output import Json, console, job, notice, print_json, say
 
 if TYPE_CHECKING:
+    from rlcli.analysis.findings import Findings
     from rlcli.analysis.tasks import Task
-    from rlcli.reports.comparison import Comparison
     from rlcli.reports.tables import Table
 
 MAX_CURVE_WIDTH = 100
@@ -45,33 +45,28 @@ def compare(
         notice(f"Saved {file}")
 
 
-def show_comparison(comparison: "Comparison") -> None:
-    """Print the tables and curves, then the notes, and last the verdict."""
+def show_comparison(findings: "Findings") -> None:
+    """Print the verdict and the notes on it, then the evidence, and last what would settle the question."""
     from rlcli.reports import tables
 
-    several = len(comparison.tasks) > 1
-    for task in comparison.tasks:
+    say(findings.verdict, "bold")
+    for note in findings.notes:
+        say(f"Note: {note}", "yellow")
+    say()
+    if findings.aggregate:
+        _show_table(tables.across_environments(findings.aggregate))
+    for task in findings.tasks:
+        if len(findings.tasks) > 1 and len(task.groups) > 1:
+            say(task.verdict.sentence, "bold")
+            say()
         for table in (tables.summary(task), *tables.details(task)):
             _show_table(table)
         _show_curves(task)
-        if several and len(task.groups) > 1:
-            _show_verdict(task.verdict.sentence, task.verdict.commands)
+        if task.verdict.commands:
+            say("To settle it:")
+            for command in task.verdict.commands:
+                say(f"  {text.printable(command)}", "cyan")
             say()
-    if comparison.aggregate:
-        _show_table(tables.across_environments(comparison.aggregate))
-    for note in comparison.notes:
-        say(f"Note: {note}", "yellow")
-    if comparison.notes:
-        say()
-    _show_verdict(comparison.verdict, [] if several else comparison.tasks[0].verdict.commands)
-
-
-def _show_verdict(sentence: str, commands: list[str]) -> None:
-    say(sentence, "bold")
-    if commands:
-        say("To settle it:")
-        for command in commands:
-            say(f"  {text.printable(command)}", "cyan")
 
 
 def _show_table(table: "Table") -> None:

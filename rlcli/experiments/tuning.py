@@ -7,7 +7,9 @@ from statistics import fmean
 from typing import Any
 
 from rlcli.agents.registry import schema_for
+from rlcli.analysis.runs import TRAIN_RETURN
 from rlcli.config import reader
+from rlcli.config.schema import Prediction
 from rlcli.config.sources import Draft, Overrides, Source, draft_from
 from rlcli.config.validation import validate
 from rlcli.errors import InputError, NeedsTrust
@@ -109,7 +111,7 @@ class Search:
             self._end(dispatcher, trial, "failed")
             return
         trial.scores.append(score)
-        learning = [row["rollout/return"] for row in folder.metrics() if "rollout/return" in row]
+        learning = [row[TRAIN_RETURN] for row in folder.metrics() if TRAIN_RETURN in row]
         trial.training_returns.append(fmean(learning) if learning else score)
         if len(trial.scores) >= self.study.seeds:
             self._end(dispatcher, trial, "complete")
@@ -167,7 +169,7 @@ def run_study(
     untuned = plan(draft := draft_from(config, fixed), options)
     untuned.seeds(seeds + fresh_seeds)
     agent = untuned.config["agent"]
-    predicts = agent.get("policy") is not None
+    predicts = Prediction.of(agent) is not None
     settled = ["agent.name" if key == "agent" else key for key in fixed]
     if space is not None:
         searched = without(read_space(space), [*settled, *searched]) | searched

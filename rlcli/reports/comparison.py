@@ -2,18 +2,11 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from rlcli import text
-from rlcli.analysis.aggregate import MethodScore, aggregate
 from rlcli.analysis.curves import CurveChoice
-from rlcli.analysis.groups import Group, pool_runs
-from rlcli.analysis.notes import task_notes
-from rlcli.analysis.runs import read_runs
-from rlcli.analysis.settings import differing
-from rlcli.analysis.tasks import Task, split_by_task
+from rlcli.analysis.findings import Findings
 from rlcli.errors import InputError, suggest
 from rlcli.reports import comparison_figure, page, records, tables
 from rlcli.reports.style import figure_format, save_figure
@@ -23,30 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    groups: list[Group]  # in the order given
-    tasks: list[Task]  # the same groups, by environment
-    differing_settings: list[str]
-    aggregate: list[MethodScore]
-    notes: list[str]
-
-    @property
-    def winner(self) -> str | None:
-        """The group that beat every other. None if the data supports none, or environments differ."""
-        return self.tasks[0].verdict.winner if len(self.tasks) == 1 else None
-
-    @property
-    def verdict(self) -> str:
-        if len(self.tasks) == 1:
-            return self.tasks[0].verdict.sentence
-        opening = "Scores from different environments or tasks are never ranked against each other"
-        if all(len(task.groups) == 1 for task in self.tasks):
-            return f"{opening}, so there is no winner among {text.listing([t.name for t in self.tasks])}."
-        wins = [f"{task.verdict.winner} wins on {task.name}" for task in self.tasks if task.verdict.winner]
-        if undecided := [task.name for task in self.tasks if not task.verdict.winner]:
-            wins.append(f"the data supports no winner on {text.listing(undecided)}")
-        return f"{opening}: {'; '.join(wins)}."
+class Comparison(Findings):
+    """The findings, with the ways to show and save them."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -67,7 +38,7 @@ class Comparison:
 
     def __repr__(self) -> str:
         parts = [f"{task.name}\n{tables.summary(task).as_text()}" for task in self.tasks]
-        return "\n\n".join([*parts, *self.notes, self.verdict])
+        return "\n\n".join([self.verdict, *self.notes, *parts])
 
     def _repr_html_(self) -> str:
         return page.fragment(self)
@@ -97,13 +68,7 @@ def compare(
     if plot is not None:
         figure_format(plot)
 
-    runs, notes = read_runs(folders)
-    groups = pool_runs(runs)
-    tasks = split_by_task(groups, curve)
-    notes += [note for task in tasks for note in task_notes(task)]
-    settings = differing([group.settings for group in groups])
-    comparison = Comparison(groups, tasks, settings, aggregate(tasks), list(map(text.printable, notes)))
-
+    comparison = Comparison.of(folders, curve)
     if csv is not None:
         comparison.save_csv(csv)
     if plot is not None:

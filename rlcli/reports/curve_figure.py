@@ -18,7 +18,7 @@ _LABELS = {TRAIN_RETURN: "training", EVAL_RETURN: "evaluation"}
 _TITLES = {
     TRAIN_RETURN: "Return",
     EVAL_RETURN: "Return",
-    "rollout/ep_len_mean": "Episode length",
+    "eval/mean_ep_length": "Evaluation length",
     VALUE_ERROR: "Value error",
     "train/loss": "Loss",
     "train/td_error": "TD error",

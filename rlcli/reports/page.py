@@ -4,16 +4,13 @@ The page is built as a tree of elements, so all text in it is escaped.
 """
 
 import base64
-from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from rlcli import text
+from rlcli.analysis.findings import Findings
 from rlcli.analysis.tasks import Task
 from rlcli.reports import comparison_figure, tables
 from rlcli.reports.style import render
-
-if TYPE_CHECKING:
-    from rlcli.reports.comparison import Comparison
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -95,31 +92,31 @@ def _add_task(parent: Element, task: Task, with_verdict: bool) -> None:
     _add_table(shared, tables.shared_settings(task))
 
 
-def _report(comparison: "Comparison", title: str = "") -> Element:
+def _report(findings: Findings, title: str = "") -> Element:
     report = Element("div", {"class": "rlcli"})
     _add(report, "style", _CSS)
     if title:
         _add(report, "h1", title)
-    _add_verdict(report, comparison.verdict, comparison.winner)
-    if comparison.notes:
+    _add_verdict(report, findings.verdict, findings.winner)
+    if findings.notes:
         notes = _add(report, "ul", css="notes")
-        for note in comparison.notes:
+        for note in findings.notes:
             _add(notes, "li", note)
-    if comparison.aggregate:
-        table = tables.across_environments(comparison.aggregate)
+    if findings.aggregate:
+        table = tables.across_environments(findings.aggregate)
         _add(report, "h2", table.title)
         _add_table(report, table)
-    for task in comparison.tasks:
-        _add_task(report, task, with_verdict=len(comparison.tasks) > 1 and len(task.groups) > 1)
+    for task in findings.tasks:
+        _add_task(report, task, with_verdict=len(findings.tasks) > 1 and len(task.groups) > 1)
     return report
 
 
-def fragment(comparison: "Comparison") -> str:
-    return tostring(_report(comparison), "unicode", method="html")
+def fragment(findings: Findings) -> str:
+    return tostring(_report(findings), "unicode", method="html")
 
 
-def document(comparison: "Comparison") -> str:
-    title = f"Comparison of {text.listing([group.name for group in comparison.groups], 3)}"
+def document(findings: Findings) -> str:
+    title = f"Comparison of {text.listing([group.name for group in findings.groups], 3)}"
     page = Element("html", lang="en")
     head = _add(page, "head")
     _add(head, "meta", charset="utf-8")
@@ -127,5 +124,5 @@ def document(comparison: "Comparison") -> str:
     SubElement(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
     SubElement(head, "meta", name="color-scheme", content="light dark")
     _add(head, "title", title)
-    _add(page, "body").append(_report(comparison, title))
+    _add(page, "body").append(_report(findings, title))
     return f"<!DOCTYPE html>\n{tostring(page, 'unicode', method='html')}\n"

@@ -4,15 +4,13 @@ import csv
 import io
 import json
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlcli import text
+from rlcli.analysis.findings import Findings
 from rlcli.analysis.groups import Group
 from rlcli.analysis.runs import StoredRun, finite
 from rlcli.analysis.tasks import Task
-
-if TYPE_CHECKING:
-    from rlcli.reports.comparison import Comparison
 
 
 def _run(run: StoredRun, task: Task) -> dict[str, Any]:
@@ -80,18 +78,16 @@ def _task(task: Task) -> dict[str, Any]:
     }
 
 
-def to_dict(comparison: "Comparison") -> dict[str, Any]:
-    task_of = {group: task for task in comparison.tasks for group in task.groups}
+def to_dict(findings: Findings) -> dict[str, Any]:
+    task_of = {group: task for task in findings.tasks for group in task.groups}
     result = {
-        "groups": [
-            _group(group, task_of[group], comparison.differing_settings) for group in comparison.groups
-        ],
-        "winner": comparison.winner,
-        "verdict": comparison.verdict,
-        "differing_settings": comparison.differing_settings,
-        "environments": [_task(task) for task in comparison.tasks],
-        "aggregate": [asdict(method) for method in comparison.aggregate],
-        "notes": comparison.notes,
+        "groups": [_group(group, task_of[group], findings.differing_settings) for group in findings.groups],
+        "winner": findings.winner,
+        "verdict": findings.verdict,
+        "differing_settings": findings.differing_settings,
+        "environments": [_task(task) for task in findings.tasks],
+        "aggregate": [asdict(method) for method in findings.aggregate],
+        "notes": findings.notes,
     }
     # The round trip gives the caller a copy made of lists, with null for a figure that overflowed.
     return json.loads(json.dumps(result), parse_constant=lambda _: None)
@@ -105,13 +101,13 @@ def _cell(value: object) -> object:
     return f"'{shown}" if shown.lstrip().startswith(("=", "+", "-", "@")) else shown
 
 
-def to_csv(comparison: "Comparison") -> str:
+def to_csv(findings: Findings) -> str:
     """One row for each run, with its group's mean and the settings that differ."""
     rows = []
-    for group in to_dict(comparison)["groups"]:
+    for group in to_dict(findings)["groups"]:
         low, high = group["interval"] or (None, None)
         pooled = {"group_mean_return": group["mean_return"], "group_low": low, "group_high": high}
-        settings = {f"config.{key}": group["settings"].get(key) for key in comparison.differing_settings}
+        settings = {f"config.{key}": group["settings"].get(key) for key in findings.differing_settings}
         label = {"group": group["name"], "environment": group["environment"]}
         rows += [label | run | pooled | settings for run in group["runs"]]
     buffer = io.StringIO()

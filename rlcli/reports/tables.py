@@ -8,7 +8,7 @@ from rlcli.analysis import curves
 from rlcli.analysis.aggregate import MethodScore
 from rlcli.analysis.groups import Group
 from rlcli.analysis.notes import outcome
-from rlcli.analysis.settings import differing
+from rlcli.analysis.settings import differing, telling
 from rlcli.analysis.tasks import Task
 
 
@@ -84,9 +84,9 @@ def each_seed(task: Task) -> Table | None:
 
 
 def settings(task: Task) -> Table | None:
-    """The longer side runs down the page: groups for a sweep, settings for two different agents."""
-    keys = differing([group.settings for group in task.groups])
-    if not keys:
+    """The longer side runs down the page: groups for a sweep, and otherwise settings."""
+    all_settings = [group.settings for group in task.groups]
+    if not (keys := telling(all_settings)):
         return None
     lines = [["", *map(text.printable, keys)]]
     for group in task.ranked:
@@ -96,7 +96,9 @@ def settings(task: Task) -> Table | None:
         lines.append([group.name, *values])
     if len(keys) > len(task.groups):
         lines = [list(column) for column in zip(*lines, strict=True)]
-    return Table("Settings that differ", lines[0], lines[1:], numeric=False)
+    others = len(differing(all_settings)) - len(keys)
+    caption = f"--json and --csv also list the {others} that come with the choice of agent." if others else ""
+    return Table("Settings that differ", lines[0], lines[1:], caption, numeric=False)
 
 
 def shared_settings(task: Task) -> Table:
