@@ -24,7 +24,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from scipy.stats import ttest_ind
-from suite import AGENTS, TASKS
+from suite import AGENTS, TASKS, Task
 from tables import markdown
 from venvs import HERE, RESULTS, add_peers_dir_option, peer_python
 
@@ -34,11 +34,14 @@ SIGNIFICANCE = 0.05
 QUIET = ("eval.every=null", "eval.episodes=1")  # saves time, and changes nothing that is learned
 
 
-def random_scores(name: str) -> list[float]:
-    task = TASKS[name]
+def random_score(task: Task, seed: int) -> float:
     actions = task.make().action_space
-    actions.seed(0)
-    return [task.score(lambda _: actions.sample()) for _ in BASELINE_SEEDS]
+    actions.seed(seed)
+    return task.score(lambda _: actions.sample())
+
+
+def random_scores(name: str) -> list[float]:
+    return [random_score(TASKS[name], seed) for seed in BASELINE_SEEDS]
 
 
 def sb3_scores(name: str, agent: str, python: str) -> list[float]:
@@ -47,12 +50,14 @@ def sb3_scores(name: str, agent: str, python: str) -> list[float]:
     return json.loads(output.splitlines()[-1])
 
 
+def digest(task: Task, *more: object) -> str:
+    """For the name of a cached score, so that a changed budget is not met with old scores."""
+    settings = task.env, task.kwargs, task.max_episode_steps, task.steps, task.episodes, *more
+    return hashlib.sha256(repr(settings).encode()).hexdigest()[:8]
+
+
 def cache_file(name: str, baseline: str) -> Path:
-    """Named after the task's settings too, so that a changed budget is not met with old scores."""
-    task = TASKS[name]
-    settings = task.env, task.kwargs, task.max_episode_steps, task.steps, task.episodes, BASELINE_SEEDS
-    digest = hashlib.sha256(repr(settings).encode()).hexdigest()[:8]
-    return RESULTS / "defaults" / f"{name}.{baseline}.{digest}.json"
+    return RESULTS / "defaults" / f"{name}.{baseline}.{digest(TASKS[name], BASELINE_SEEDS)}.json"
 
 
 def fill_cache(file: Path, compute: Callable[[], list[float]]) -> None:
@@ -67,15 +72,14 @@ def cached_scores(name: str, baseline: str) -> list[float]:
     return json.loads(file.read_text()) if file.exists() else []
 
 
-def rlcli_score(name: str, agent: str, seed: int, overrides: list[str]) -> tuple[float, float]:
+def rlcli_score(task: Task, agent: str, seed: int, overrides: list[str]) -> tuple[float, float]:
     """The score of one run, and the seconds that it took to train."""
     import rlcli
 
-    task = TASKS[name]
     config = {"env": task.rlcli_env(), "agent": agent, "steps": task.steps, "seed": seed}
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        result = rlcli.train(config, overrides=[*QUIET, *overrides], out=Path(folder) / "run")
+        result = rlcli.train(config, overrides=overrides, out=Path(folder) / "run")
         seconds = time.perf_counter() - start
         return task.score(rlcli.load(result).act, as_given=True), seconds
 
@@ -91,13 +95,14 @@ def verdict(ours: list[float], theirs: list[float]) -> str:
     return "tie"
 
 
+def mean_and_spread(scores: list[float], scale: float = 1.0) -> str:
+    spread = f" ± {stdev(scores) / scale:.3g}" if len(scores) > 1 else ""
+    return f"{fmean(scores) / scale:.4g}{spread}" if scores else ""
+
+
 def table_row(name: str, agent: str, runs: list[Future]) -> list[str]:
     scale = TASKS[name].kwargs.get("reward_scale", 1.0)
-
-    def summary(scores: list[float]) -> str:
-        spread = f" ± {stdev(scores) / scale:.3g}" if len(scores) > 1 else ""
-        return f"{fmean(scores) / scale:.4g}{spread}" if scores else ""
-
+    summary = partial(mean_and_spread, scale=scale)
     random, sb3 = cached_scores(name, "random"), cached_scores(name, f"sb3-{agent}")
     row = [name, agent, summary(random), summary(sb3)]
     if errors := [error for run in runs if (error := run.exception())]:
@@ -141,9 +146,13 @@ def main() -> None:
 
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     seeds = range(args.seed, args.seed + args.seeds)
+    overrides = [*QUIET, *args.overrides]
     with ProcessPoolExecutor(args.jobs, mp_context=get_context("spawn")) as pool:
         fills = [pool.submit(fill_cache, *baseline) for baseline in baselines.items()]
-        runs = {pair: [pool.submit(rlcli_score, *pair, s, args.overrides) for s in seeds] for pair in pairs}
+        runs = {
+            (name, agent): [pool.submit(rlcli_score, TASKS[name], agent, seed, overrides) for seed in seeds]
+            for name, agent in pairs
+        }
     for fill in fills:
         fill.result()
 

@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -10,11 +11,31 @@ RESULTS = HERE / ".results"
 
 # Each inner list is one `pip install`. torch goes first, so that SB3 and SBX run the same one.
 TORCH = ["torch==2.13.0"]
+SB3 = "stable-baselines3==2.9.2"
+RLCLI_DEPENDENCIES = tomllib.loads((HERE.parent / "pyproject.toml").read_text())["project"]["dependencies"]
+ENVIRONMENTS = [
+    "gym-anytrading==2.0.0",
+    "gym-electric-motor==3.0.3",
+    "gym-simplegrid==1.1.0",
+    "gymnasium==1.4.0",
+    "gymnasium-robotics==1.4.2",
+    "highway-env==1.12.2",
+    "minatar==1.0.15",
+    "minigrid==3.4.0",
+    "mo-gymnasium==1.3.3",
+    "or-gymnasium==0.1.0",
+    "popgym==1.0.7",
+]
 INSTALLS = {
-    "sb3": [TORCH, ["stable-baselines3==2.9.2", "ale-py", "opencv-python-headless", "box2d", "pygame-ce"]],
+    "sb3": [TORCH, [SB3, "ale-py", "opencv-python-headless", "box2d", "pygame-ce"]],
     "sbx": [TORCH, ["sbx-rl==0.28.*"]],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
     "mushroom": [["mushroom-rl==1.10.*", "gymnasium"]],  # pins its own torch
+    "third-party": [
+        TORCH,
+        [SB3, *ENVIRONMENTS, *RLCLI_DEPENDENCIES],
+        ["--no-deps", "flappy-bird-gymnasium==0.4.0"],  # its pygame would overwrite the others' pygame-ce
+    ],
 }
 
 

@@ -5,26 +5,29 @@ import sys
 from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Dict, Discrete
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.base_class import BaseAlgorithm
 from suite import TASKS, Task
 
 
-def train_and_score(task: Task, agent: str, seed: int) -> float:
+def train(task: Task, agent: str, seed: int) -> BaseAlgorithm:
+    torch.set_num_threads(1)
+    torch.distributions.Distribution.set_default_validate_args(False)
     env = task.make()
-    model = {"dqn": DQN, "ppo": PPO}[agent]("MlpPolicy", env, seed=seed, device="cpu").learn(task.steps)
+    policy = "MultiInputPolicy" if isinstance(env.observation_space, Dict) else "MlpPolicy"
+    return {"dqn": DQN, "ppo": PPO}[agent](policy, env, seed=seed, device="cpu").learn(task.steps)
 
+
+def score(task: Task, model: BaseAlgorithm, greedy: bool = True) -> float:
     def act(observation: Any) -> Any:
-        action, _ = model.predict(np.asarray(observation), deterministic=True)
-        return action.item() if isinstance(env.action_space, Discrete) else action
+        action, _ = model.predict(observation, deterministic=greedy)
+        return action.item() if isinstance(model.action_space, Discrete) else action
 
-    return task.score(cache(act) if isinstance(env.observation_space, Discrete) else act)
+    return task.score(cache(act) if greedy and isinstance(model.observation_space, Discrete) else act)
 
 
 if __name__ == "__main__":
-    torch.set_num_threads(1)
-    torch.distributions.Distribution.set_default_validate_args(False)
     name, agent, *seeds = sys.argv[1:]
-    print(json.dumps([train_and_score(TASKS[name], agent, int(seed)) for seed in seeds]))
+    print(json.dumps([score(TASKS[name], train(TASKS[name], agent, int(seed))) for seed in seeds]))
