@@ -6,9 +6,11 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from fixtures import cases
 from gymnasium import spaces
 
 import rlcli
+from rlcli.evaluation.maps import survey
 from rlcli.exporting import policies
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -182,6 +184,59 @@ def test_a_model_that_disagrees_replaces_nothing(monkeypatch, wrong):
     with pytest.raises(rlcli.JobError, match=f"{wrong} differs"):
         rlcli.export(run, "old.onnx")
     assert Path("old.onnx").read_text() == "old"
+
+
+def drawn(file, observation, count=4000, **more):
+    onnxruntime.set_seed(0)
+    feeds = {name: np.stack([one] * count) for name, one in (flattened(observation) | more).items()}
+    return onnxruntime.InferenceSession(file).run(["action"], feeds)[0]
+
+
+@pytest.mark.parametrize(
+    "agent", [PPO | {"lr": 0.03}, DQN | {"epsilon": 0.4}, {"name": "linear-vfa", "epsilon": 0.4}]
+)
+def test_a_sampled_model_draws_allowed_actions_by_their_chances(agent):
+    run, seen, mask = train(agent, masked=True), np.array([0.0, 200, 0]), np.int8([1, 0, 1, 1])
+    policy, result = rlcli.load(run), rlcli.export(run, actions="sampled")
+    chances = policy.agent.sampling_chances(policy.spaces.observations.encode(seen), mask[None] > 0)[0]
+    shares = np.bincount(drawn(result.file, seen, action_mask=mask) + 1, minlength=4) / 4000
+    assert result.actions == "sampled" and shares[1] == 0
+    np.testing.assert_allclose(shares, chances, atol=0.03)
+    greedy = drawn(rlcli.export(run, actions="greedy").file, seen, action_mask=mask)
+    assert (greedy == policy.act(seen, mask)).all()
+
+
+def test_a_sampled_model_spreads_continuous_actions():
+    run = train(PPO | {"initial_std": 0.2}, action=spaces.Box(-10, 10, (2,)))
+    actions = drawn(rlcli.export(run, actions="sampled").file, np.array([0.0, 200, 0]))
+    assert actions.std(axis=0) == pytest.approx([2, 2], rel=0.1) and abs(np.corrcoef(actions.T)[0, 1]) < 0.1
+
+
+def test_a_model_that_draws_wrongly_is_not_written(monkeypatch):
+    run, honest = train(DQN | {"epsilon": 0.5}), policies._draw
+    monkeypatch.setattr(policies, "_draw", lambda chances: honest(chances * chances))
+    with pytest.raises(rlcli.JobError, match="draws its actions"):
+        rlcli.export(run, "new.onnx", actions="sampled")
+    assert not Path("new.onnx").exists()
+
+
+def test_a_policy_that_was_scored_sampled_is_exported_so():
+    config = {"agent": PPO, "steps": 64, "threads": 1, "eval": {"episodes": 1, "actions": "sampled"}}
+    result = rlcli.export(rlcli.train(config, env=cases.Corridor))
+    assert result.actions == "sampled" and set(drawn(result.file, 0)) == {0, 1}
+
+
+def test_a_mask_in_the_observation_is_the_only_mask():
+    run = rlcli.train({"agent": DQN, "steps": 130, "eval": {"episodes": 1}}, env=cases.MaskInObservation)
+    result = rlcli.export(run)
+    assert set(result.inputs) == {"observation.action_mask", "observation.observation"}
+    for action, mask in enumerate(np.eye(3, dtype=np.int8)):
+        assert drawn(result.file, {"observation": np.float32([1]), "action_mask": mask}, 1) == action
+        found = survey(rlcli.load(run), None, dict(enumerate(mask)), None, False)
+        assert (found.actions[0] == action).all() and not found.notes
+    assert [axis.name for axis in survey(rlcli.load(run), None, {}, None, False).axes] == [
+        "observation['observation'][0]"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
+import shutil
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -96,6 +98,19 @@ def test_a_family_trains_resumes_exactly_and_evaluates(env, agent, image, kernel
     assert [leaf.image_shape for leaf in policy.spaces.observations.images] == [image]
     weights = policy.checkpoint.state["policy"]["online.weights" if agent == "dqn" else "actor.weights"]
     assert weights["named"]["image0.conv0.weight"].shape == kernels
+
+
+def test_a_run_of_format_1_acts_as_it_did_and_resumes():
+    import minigrid  # noqa: F401
+
+    run = shutil.copytree(Path(__file__).parent / "fixtures/images-format-1", "run")
+    seen, _ = gym.make("MiniGrid-Empty-5x5-v0").reset(seed=0)
+    policy = rlcli.load(run)
+    assert policy.value(seen) == pytest.approx(0.00451010, rel=1e-3)
+    assert policy.probabilities(seen)[:3] == pytest.approx([0.1419031, 0.1461646, 0.1412175], rel=1e-5)
+    assert rlcli.export(run).checked
+    resumed = rlcli.resume(run)
+    assert (resumed.status, resumed.steps, resumed.updates) == ("finished", 60, 14)
 
 
 @pytest.mark.parametrize(

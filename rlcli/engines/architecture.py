@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rlcli.config.schema import NetworkSettings
-from rlcli.spaces import Leaf
+from rlcli.spaces.observations import PICTURE_SIDE, Leaf
 from rlcli.state import require_memory
 
 # Channels, kernel size and stride of each convolution.
@@ -17,7 +17,7 @@ _SMALL_CNN = ((16, 3, 1),)
 
 def convolutions(image: Leaf) -> tuple[tuple[int, int, int], ...]:
     """The CNN of Mnih et al. (2015) where it fits, else the single layer of Young and Tian (2019)."""
-    return _NATURE_CNN if min(image.image_shape[1:]) >= 36 else _SMALL_CNN
+    return _NATURE_CNN if min(image.image_shape[1:]) >= PICTURE_SIDE else _SMALL_CNN
 
 
 def layers_after(images: list[Leaf]) -> dict[str, Any]:
@@ -31,7 +31,7 @@ class Architecture:
     """A network, described apart from any engine."""
 
     settings: NetworkSettings
-    inputs: int  # numbers in each row of inputs; the images' words follow them
+    inputs: int  # numbers in each row of inputs, besides the images
     outputs: int
     images: tuple[Leaf, ...] = ()
     constants: int = 0  # further outputs that are learned but ignore the input

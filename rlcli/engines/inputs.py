@@ -1,4 +1,8 @@
-"""Observation rows into a network's inputs: normalised numbers, one-hot categories, then images."""
+"""Observation rows into a network's inputs.
+
+A row of inputs holds the pixels of the standardised images, then the normalised numbers, then the
+categories one-hot, then the other images still packed. Those are boards of flags and true pictures.
+"""
 
 import numpy as np
 
@@ -11,36 +15,60 @@ COUNT, MEAN, SQUARES, SCALE = range(4)  # the rows of `Inputs.moments`
 
 
 class Inputs(Stateful):
-    saved = ("moments",)
+    saved = ("moments", "extremes")
 
     def __init__(self, layout: Observations, normalize: bool) -> None:
         self.layout = layout
         self.normalize = normalize
-        self.moments = np.zeros((4, layout.bytes + layout.reals))
+        self._standardized = [image for image in layout.images if image.standardized]
+        self._packed = [image for image in layout.images if not image.standardized]
+        # The leaves whose numbers have a column each in `moments` and `extremes`.
+        self.measured = self._standardized + [x for x in layout.column_leaves if x.section != "category"]
+        self.pixels = sum(image.size for image in self._standardized)
+        self.moments = np.zeros((4, self.pixels + layout.bytes + layout.reals))
         self.moments[SCALE] = 1
+        self.extremes = np.outer([np.inf, -np.inf], self.moments[SCALE])  # the least and the most seen
         self.size = layout.bytes + layout.reals + int(layout.classes.sum())
-        self.width = self.size + layout.width - layout.image_start
-        self._limit = LIMIT if normalize else np.inf
-        self._unchanged = not layout.categories and not (normalize and self.size)
+        self.width = self.pixels + self.size + sum(image.words for image in self._packed)
+        self._only_packed = not (self.pixels or self.size)
+        self._as_they_are = not (normalize or self.pixels or layout.bytes or layout.categories)
 
     def __call__(self, rows: np.ndarray, learn: bool = False) -> np.ndarray:
         """The inputs for `rows`, which join the running statistics first if `learn`."""
-        if self.layout.bytes:
-            rows = self.layout.columns(rows)
-        if self._unchanged:
+        if self._only_packed or (self._as_they_are and not learn):
             return rows
+        if self.pixels:
+            rows = self._unpacked(rows)
+        elif self.layout.bytes:
+            rows = self.layout.columns(rows)
         inputs = np.empty((len(rows), self.width), np.float32)
-        _prepare(rows, self.moments, self.layout.classes, learn and self.normalize, self._limit, inputs)
+        _prepare(rows, self.moments, self.extremes, self.layout.classes, learn, self.normalize, inputs)
         return inputs
+
+    def _unpacked(self, rows: np.ndarray) -> np.ndarray:
+        """In the order of the inputs, with each category still an index."""
+        columns = [leaf.values(rows) for leaf in self._standardized + self.layout.column_leaves]
+        words = [rows[:, image.start // 4 :][:, : image.words] for image in self._packed]
+        return np.concatenate(columns + words, axis=1, dtype=np.float32)
 
 
 @kernel
 def _prepare(
-    rows: np.ndarray, moments: np.ndarray, classes: np.ndarray, learn: bool, limit: float, inputs: np.ndarray
+    rows: np.ndarray,
+    moments: np.ndarray,
+    extremes: np.ndarray,
+    classes: np.ndarray,
+    learn: bool,
+    normalize: bool,
+    inputs: np.ndarray,
 ) -> None:
     count, mean, squares, scale = moments[COUNT], moments[MEAN], moments[SQUARES], moments[SCALE]
-    numbers = len(mean)
-    if learn:  # Welford's method. No epsilon, so that it works at every scale.
+    least, most = extremes[0], extremes[1]
+    numbers, limit = len(mean), LIMIT if normalize else np.inf
+    for i in range(len(rows) if learn else 0):
+        for j in range(numbers):
+            least[j], most[j] = min(least[j], rows[i, j]), max(most[j], rows[i, j])
+    if learn and normalize:  # Welford's method. No epsilon, so that it works at every scale.
         for i in range(len(rows)):
             for j in range(numbers):
                 count[j] += 1

@@ -114,6 +114,7 @@ class _Space:
         self.grid = tuple(grid) if grid else legend.grid(self.model) if legend.grid and self.model else None
         self.low, self.high, self.typical, self.whole = points.low, points.high, points.typical, points.whole
         self.names, self.bounds = points.names(), points.bounds
+        self.mask_dims = np.flatnonzero(points.is_mask).tolist()
         if self.grid:
             self.low = self.typical = np.zeros(len(self.grid))
             self.high, self.whole = np.array(self.grid) - 1.0, np.ones(len(self.grid), bool)
@@ -163,7 +164,7 @@ def survey(
     """Ask the policy about each point of the slice."""
     space, actions = _Space(policy, grid, trust), policy.spaces.actions
     if dims is None:  # a default dimension that `at` holds at a value is no longer shown
-        usual = space.legend.dims or range(len(space.low))
+        usual = space.legend.dims or [d for d in range(len(space.low)) if d not in space.mask_dims]
         dims = [d for d in usual if np.ndim(at.get(d, ())) > 0][: len(space.legend.dims) or 2]
     space.check(dims, at)
     spans: Any = {**space.legend.at, **at}
@@ -184,7 +185,10 @@ def survey(
         if live is not None and int(observation) not in live:
             continue
         mask = mask_of(int(observation)) if callable(mask_of) else None
-        found[cell][1:] = np.ravel(policy.act(observation, mask)) - (0 if actions.continuous else actions.low)
+        if space.mask_dims and not (mask := point[space.mask_dims]).any():
+            continue
+        action = np.ravel(policy.act(observation, mask))
+        found[cell][1:] = action - (0 if actions.continuous else actions.low)
         try:
             found[cell][0] = policy.value(observation, mask) if has_values else np.nan
         except NotImplementedError:
@@ -199,7 +203,7 @@ def survey(
     ]
     if actions.choices.tolist() == [len(space.legend.actions)]:
         choices = [list(space.legend.actions)]
-    unmasked = actions.mask_width and not callable(mask_of)
+    unmasked = actions.mask_width and not (callable(mask_of) or space.mask_dims)
     shown = [] if predicts and has_values else components[:_MOST_COMPONENTS]
     return Map(
         axes, {name: point[d] for d, name in enumerate(space.names) if d not in dims},

@@ -6,49 +6,62 @@ import numpy as np
 
 from rlcli.agents.linear_vfa import LinearVFA
 from rlcli.agents.shared.neural import NeuralAgent
-from rlcli.engines.inputs import COUNT, MEAN, SCALE
+from rlcli.engines.inputs import MEAN
 from rlcli.evaluation.policy import Policy
+from rlcli.spaces import Leaf
 
 _UNBOUNDED = 1e6  # a wider bound says nothing of where the observations lie
-_SPREADS = 3
+_NEARLY = 0.2  # of the range seen: an extreme this close to a bound is taken to reach it
 
 
-def _measured(policy: Policy) -> np.ndarray:
-    """The low and high of each of the layout's columns as training saw them, or else -1 and 1."""
+def _measured(policy: Policy) -> dict[tuple[Any, ...], np.ndarray]:
+    """For each leaf that the agent measured in training, its numbers' least, typical and greatest values."""
     agent, layout = policy.agent, policy.spaces.observations
     if isinstance(agent, LinearVFA):
-        return agent.function.bounds
-    spans = np.outer([-1.0, 1.0], np.ones(len(layout.low)))
-    if isinstance(agent, NeuralAgent) and (moments := agent.inputs.moments)[COUNT].any():
-        spans[:, : moments.shape[1]] = moments[MEAN] + np.outer([-_SPREADS, _SPREADS], 1 / moments[SCALE])
-    return spans
+        leaves, (least, most) = layout.column_leaves, agent.function.bounds
+        typical = (least + most) / 2
+    elif isinstance(agent, NeuralAgent) and np.isfinite(agent.inputs.extremes).all():
+        leaves, (least, most) = agent.inputs.measured, agent.inputs.extremes
+        typical = agent.inputs.moments[MEAN] if agent.inputs.normalize else (least + most) / 2
+    else:
+        return {}
+    parts = np.split([least, typical, most], np.cumsum([leaf.size for leaf in leaves], dtype=int), axis=1)
+    return {leaf.path: part + leaf.origin for leaf, part in zip(leaves, parts, strict=False)}
+
+
+def _spans(leaf: Leaf, measured: np.ndarray | None) -> np.ndarray:
+    """Low, typical and high: as measured where a number was seen to vary, else by its bounds."""
+    if leaf.section == "category":
+        return np.array([leaf.low, leaf.low, leaf.high])
+    least, typical, most = [leaf.origin.clip(leaf.low, leaf.high)] * 3 if measured is None else measured
+    bounds = np.array([leaf.low, leaf.high])
+    near = abs(bounds - leaf.origin) < _UNBOUNDED
+    seen = np.where(abs(bounds - [least, most]) < _NEARLY * (most - least), bounds, [least, most])
+    low, high = np.where(most > least, seen, np.where(near, bounds, [least - 1, most + 1]))
+    if leaf.whole:
+        return np.array([np.floor(low), np.floor(least), np.ceil(high)])
+    return np.array([low, typical, high])
 
 
 class Points:
     """A point lists an observation's numbers: a Tuple's parts in order, a Dict's by sorted key."""
 
     def __init__(self, policy: Policy) -> None:
-        layout = policy.spaces.observations
+        spaces, measured = policy.spaces, _measured(policy)
         self.leaves = sorted(
-            layout.leaves,
+            spaces.observations.leaves,
             key=lambda leaf: [f"{key:09}" if type(key) is int else str(key) for key in leaf.path],
         )
-        ends = np.cumsum([leaf.size for leaf in layout.column_leaves], dtype=int)
-        parts = np.split(_measured(policy), ends, axis=1)
-        seen = {leaf.path: part for leaf, part in zip(layout.column_leaves, parts, strict=False)}
-        measured = np.hstack(
-            [seen.get(leaf.path, np.outer([-1, 1], np.ones(leaf.size))) for leaf in self.leaves]
+        sizes = [leaf.size for leaf in self.leaves]
+        self.low, self.typical, self.high = np.hstack(
+            [_spans(leaf, measured.get(leaf.path)) for leaf in self.leaves]
         )
-
-        self.bounds = np.hstack([(leaf.low, leaf.high) for leaf in self.leaves])
-        self.whole = np.concatenate([np.full(leaf.size, leaf.whole) for leaf in self.leaves])
-        known = (abs(self.bounds) < _UNBOUNDED) | np.concatenate(
-            [np.full(leaf.size, leaf.section == "category") for leaf in self.leaves]
-        )
-        low, high = np.where(known, self.bounds, measured.clip(*self.bounds))
-        self.low = np.where(self.whole, np.floor(low), low)
-        self.high = np.where(self.whole, np.ceil(high), high)
-        self.typical = np.where(self.whole, self.low, measured.mean(axis=0).clip(self.low, self.high))
+        self.whole = np.repeat([leaf.whole for leaf in self.leaves], sizes)
+        self.is_mask = np.repeat([leaf in spaces.mask_leaves for leaf in self.leaves], sizes)
+        self.low[self.is_mask], self.typical[self.is_mask], self.high[self.is_mask] = 0, 1, 1
+        self.whole |= self.is_mask
+        low, high = np.hstack([(leaf.low, leaf.high) for leaf in self.leaves])
+        self.bounds = np.array([np.minimum(low, self.low), np.maximum(high, self.high)])
 
     def names(self) -> list[str]:
         return [
@@ -68,6 +81,6 @@ class Points:
             holder, (*parents, last) = root, (None, *leaf.path)
             for key in parents:
                 holder = holder.setdefault(key, {})
-            holder[last] = point[: leaf.size].astype(leaf.space["dtype"]).reshape(leaf.shape)
+            holder[last] = point[: leaf.size].astype(leaf.raw_dtype).reshape(leaf.shape)
             point = point[leaf.size :]
         return root[None]

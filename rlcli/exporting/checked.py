@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +16,8 @@ CHECKED = 256
 
 _BATCH = 17
 _TOLERANCE = 1e-4  # of an output's largest value, for float32 sums taken in another order
+_DRAWS, _DRAWN_AT = 2048, 3  # of a sampled action, at each of this many observations
+_DRAW_TOLERANCE = 0.1  # between two empirical distribution functions: chance passes it once in 4e8 times
 
 
 @dataclass(frozen=True)
@@ -24,14 +26,27 @@ class Export:
     checkpoint: Path
     inputs: dict[str, str]  # each name's type and shape
     outputs: dict[str, str]
+    actions: str  # greedy or sampled
     checked: int  # observations on which the model was compared with the policy
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"file": str(self.file), "checkpoint": str(self.checkpoint)}
 
 
-def export(path: PathLike, out: PathLike | None = None, *, best: bool = False, trust: bool = False) -> Export:
-    """Write a checkpoint, or a run's final policy, as ONNX. Nothing is written if the check fails."""
+def export(
+    path: PathLike,
+    out: PathLike | None = None,
+    *,
+    best: bool = False,
+    trust: bool = False,
+    actions: Literal["greedy", "sampled"] | None = None,
+) -> Export:
+    """Write a checkpoint, or a run's final policy, as ONNX. Nothing is written if the check fails.
+
+    `actions` defaults to the way that the policy was scored.
+    """
+    if actions not in (None, "greedy", "sampled"):
+        raise InputError(f"actions is {actions!r}, but must be greedy or sampled.")
     for module in ("onnx", "onnxruntime"):
         import_extra(module, "onnx", "Exporting")
     from rlcli.exporting.graph import describe
@@ -41,17 +56,40 @@ def export(path: PathLike, out: PathLike | None = None, *, best: bool = False, t
     if file.suffix.lower() != ".onnx":
         raise InputError(f"Cannot save a model as {file}. End its name with .onnx.")
     policy = load(path, best=best, trust=trust)
+    sampled = getattr(policy, "sampled", False) if actions is None else actions == "sampled"
     with policy.backend.limited_threads():
-        model = model_of(policy.agent)
-        _check(content := model.SerializeToString(), policy)
-    write_output(file, content)
-    return Export(
-        file, policy.checkpoint.path, describe(model.graph.input), describe(model.graph.output), CHECKED
-    )
+        model, cases = model_of(policy.agent, sampled=False), _Cases(policy)
+        _check(model.SerializeToString(), policy, cases)
+        if sampled := sampled and "action" in describe(model.graph.output):
+            model = model_of(policy.agent, sampled=True)
+            _check_draws(model.SerializeToString(), policy, cases)
+    write_output(file, model.SerializeToString())
+    inputs, outputs = describe(model.graph.input), describe(model.graph.output)
+    return Export(file, policy.checkpoint.path, inputs, outputs, "sampled" if sampled else "greedy", CHECKED)
 
 
-def _run(content: bytes, feeds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The model's outputs, computed for one observation alone and for the rest in batches."""
+class _Cases:
+    """Random observations and masks, both as the policy and as the model take them."""
+
+    def __init__(self, policy: Policy) -> None:
+        from rlcli.exporting.functions import MASK, input_name
+
+        rng, points, actions = np.random.default_rng(0), Points(policy), policy.spaces.actions
+        masks = _random_masks(actions, rng) if actions.mask_width else None
+        self.masks: list[Any] = [None] * CHECKED if masks is None else list(masks)
+        self.observations = []
+        for mask in self.masks:
+            point = points.sample(rng)
+            if points.is_mask.any():
+                point[points.is_mask] = mask
+            self.observations.append(points.observation(point))
+        self.feeds = {
+            input_name(leaf): np.stack(list(map(leaf.pick, self.observations))) for leaf in points.leaves
+        } | ({} if masks is None else {MASK: masks})
+
+
+def _run(content: bytes, feeds: dict[str, np.ndarray], cases: np.ndarray) -> dict[str, np.ndarray]:
+    """The model's outputs for these rows of `feeds`, computed for one alone and for the rest in batches."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -60,7 +98,7 @@ def _run(content: bytes, feeds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         batches = [
             session.run(None, {needed.name: feeds[needed.name][rows] for needed in session.get_inputs()})
-            for rows in np.split(np.arange(CHECKED), range(1, CHECKED, _BATCH))
+            for rows in np.split(cases, range(1, len(cases), _BATCH))
         ]
     except Exception as error:
         raise JobError(f"ONNX Runtime cannot run the model, so nothing was written: {error}") from None
@@ -79,18 +117,11 @@ def _columns_of(indices: np.ndarray, actions: Actions) -> np.ndarray:
     return np.asarray(indices + np.cumsum(actions.choices) - actions.choices, int)
 
 
-def _check(content: bytes, policy: Policy) -> None:
-    from rlcli.exporting.functions import MASK, input_name
-
-    rng, points, actions = np.random.default_rng(0), Points(policy), policy.spaces.actions
-    observations = [points.observation(points.sample(rng)) for _ in range(CHECKED)]
-    feeds = {input_name(leaf): np.stack(list(map(leaf.pick, observations))) for leaf in points.leaves}
-    if actions.mask_width:
-        feeds[MASK] = _random_masks(actions, rng)
-    outputs = _run(content, feeds)
+def _check(content: bytes, policy: Policy, cases: _Cases) -> None:
+    actions, outputs = policy.spaces.actions, _run(content, cases.feeds, np.arange(CHECKED))
     for name, found in outputs.items():
-        method = getattr(policy, "act" if name == "action" else name)
-        expected = np.array(list(map(method, observations, feeds.get(MASK, [None] * CHECKED))))
+        method = policy.act if name == "action" else getattr(policy, name)
+        expected = np.array(list(map(method, cases.observations, cases.masks)))
         if name == "action" and not actions.continuous:  # they may differ only between choices that tie
             scores = outputs.get("probabilities", outputs.get("q_values"))
             assert scores is not None
@@ -107,3 +138,19 @@ def _check(content: bytes, policy: Policy) -> None:
                 f"The model's {name} differs from the policy's on {wrong} of {CHECKED} observations, so "
                 "nothing was written. In a network of your own, avoid branching on the data."
             )
+
+
+def _check_draws(content: bytes, policy: Policy, cases: _Cases) -> None:
+    """The Kolmogorov-Smirnov test, between the model's draws and the policy's, on each component."""
+    rng, actions = np.random.default_rng(0), policy.spaces.actions
+    rounding = _TOLERANCE * actions.radius if actions.continuous else np.zeros(actions.width)
+    for case in range(_DRAWN_AT):
+        found = _run(content, cases.feeds, np.full(_DRAWS, case))["action"]
+        expected = np.array([policy.act(cases.observations[case], cases.masks[case], rng) for _ in found])
+        samples = [np.sort(draws.reshape(_DRAWS, -1), axis=0).T for draws in (found, expected)]
+        lead = int(_DRAW_TOLERANCE * _DRAWS)  # neither sample's quantiles may run ahead by more than this
+        if any(
+            (one[:, :-lead] > other[:, lead:] + rounding[:, None]).any()
+            for one, other in (samples, samples[::-1])
+        ):
+            raise JobError("The model draws its actions otherwise than the policy, so nothing was written.")

@@ -26,49 +26,58 @@ class Observed:
     """The graph's inputs: one for each array of an observation, and the action mask if there is one."""
 
     def __init__(self, graph: Graph, spaces: Spaces) -> None:
-        self.graph, self._layout, self._mask_width = graph, spaces.observations, spaces.actions.mask_width
+        self.graph, self._spaces, self._layout = graph, spaces, spaces.observations
         self._raw = {
-            leaf.path: graph.input(input_name(leaf), leaf.space["dtype"], leaf.shape)
+            leaf.path: graph.input(input_name(leaf), leaf.raw_dtype, leaf.shape)
             for leaf in self._layout.leaves
         }
 
     @cached_property
     def mask(self) -> Tensor | None:
-        return self.graph.input(MASK, np.int8, [self._mask_width]).cast(bool) if self._mask_width else None
+        if leaves := self._spaces.mask_leaves:
+            return side_by_side([self._raw[leaf.path].reshape(leaf.size).cast(bool) for leaf in leaves])
+        width = self._spaces.actions.mask_width
+        return self.graph.input(MASK, np.int8, [width]).cast(bool) if width else None
+
+    def _stored(self, leaf: Leaf) -> Tensor:
+        """What a row holds of this leaf, flat and in float64."""
+        flat = self._raw[leaf.path].reshape(leaf.size).cast(float)
+        if leaf.section == "category":
+            return flat - leaf.low
+        return (flat - leaf.origin if leaf.origin.any() else flat).cast("f4").cast(float)
 
     @cached_property
     def columns(self) -> Tensor:
         """As `Observations.columns`, in float64."""
-        parts = []
-        for leaf in self._layout.column_leaves:
-            flat = self._raw[leaf.path].reshape(leaf.size)
-            is_category = leaf.section == "category"
-            parts.append(flat.cast(float) - leaf.low if is_category else flat.cast("f4").cast(float))
-        return side_by_side(parts)
+        return side_by_side([self._stored(leaf) for leaf in self._layout.column_leaves])
 
-    @cached_property
-    def images(self) -> list[Tensor]:
-        """Each as [batch, channels, height, width], scaled to at most 1."""
-        return [
-            self._raw[leaf.path].cast("f4")
-            .op("Transpose", perm=[0, *(axis + 1 for axis in leaf.image_axes)])
-            .reshape(*leaf.image_shape) * np.float32(leaf.image_scale)
-            for leaf in self._layout.images
-        ]  # fmt: skip
+    def _normalized(self, leaf: Leaf, inputs: Inputs) -> Tensor:
+        numbers, before = self._stored(leaf), inputs.measured[: inputs.measured.index(leaf)]
+        if inputs.normalize:
+            moments = inputs.moments[:, sum(other.size for other in before) :][:, : leaf.size]
+            numbers = ((numbers - moments[MEAN]) * moments[SCALE]).clip(-LIMIT, LIMIT)
+        return numbers.cast("f4")
+
+    def images(self, inputs: Inputs) -> list[Tensor]:
+        """As the network gets them: scaled, and each [batch, channels, height, width]."""
+        images = []
+        for leaf in self._layout.images:
+            if leaf.standardized:
+                pixels = self._normalized(leaf, inputs).reshape(*leaf.shape)
+            else:
+                pixels = self._raw[leaf.path].cast("f4") * np.float32(leaf.pixel_scale)
+            order = [0, *(axis + 1 for axis in leaf.image_axes)]
+            images.append(pixels.op("Transpose", perm=order).reshape(*leaf.image_shape))
+        return images
 
     def prepared(self, inputs: Inputs) -> list[Tensor]:
-        """As `Inputs`: the normalised numbers, then each category one-hot."""
-        parts = []
-        if count := inputs.moments.shape[1]:
-            numbers = self.columns.columns(0, count)
-            if inputs.normalize:
-                numbers = ((numbers - inputs.moments[MEAN]) * inputs.moments[SCALE]).clip(-LIMIT, LIMIT)
-            parts.append(numbers)
-        for column, classes in enumerate(self._layout.classes.tolist(), count):
-            parts.append(
-                self.columns.columns(column, column + 1).cast(np.int64).op("Equal", np.arange(classes))
-            )
-        return [part.cast("f4") for part in parts]
+        """As `Inputs` without the images: the normalised numbers, then each category one-hot."""
+        parts = [self._normalized(leaf, inputs) for leaf in inputs.measured if leaf.section != "image"]
+        first = self._layout.bytes + self._layout.reals
+        for column, classes in enumerate(self._layout.classes.tolist(), first):
+            index = self.columns.columns(column, column + 1).cast(np.int64)
+            parts.append(index.op("Equal", np.arange(classes)).cast("f4"))
+        return parts
 
 
 def network(approximator: Approximator, numbers: list[Tensor], images: list[Tensor]) -> Tensor:

@@ -1,4 +1,4 @@
-"""Each built-in agent's answers in ONNX: its greedy action, and what it has of values and probabilities."""
+"""Each built-in agent's answers in ONNX: its action, and what it has of values and probabilities."""
 
 import numpy as np
 import onnx
@@ -27,9 +27,25 @@ def _greedy(q: Tensor, observed: Observed, actions: Actions) -> Answers:
     return {"action": action, "value": allowed.op("ReduceMax", axes=[1]), "q_values": q}
 
 
+def _draw(chances: Tensor) -> Tensor:
+    """A column of indices drawn by these chances. Of exponential clocks with those rates, the first rings."""
+    waits = chances.op("RandomUniformLike", low=1e-30, high=1 - 1e-7).op("Log").op("Neg")
+    return (chances / waits).op("ArgMax", axis=1)
+
+
+def _epsilon_greedy(q: Tensor, epsilon: float, observed: Observed, actions: Actions) -> Tensor:
+    def uniform(flags: Tensor) -> Tensor:
+        return flags.cast("f4") / flags.cast("f4").sum(1).reshape(1)
+
+    allowed = _allowed(q, observed, np.float64)
+    best, legal = allowed.op("Equal", allowed.op("ReduceMax", axes=[1])), allowed.op("Greater", -np.inf)
+    chances = uniform(legal) * np.float32(epsilon) + uniform(best) * np.float32(1 - epsilon)
+    return _draw(chances) + int(actions.low[0])
+
+
 def _dqn(agent: DQN, observed: Observed) -> Answers:
     actions = agent.context.spaces.actions
-    q = network(agent.online, observed.prepared(agent.inputs), observed.images)
+    q = network(agent.online, observed.prepared(agent.inputs), observed.images(agent.inputs))
     if agent.settings.dueling:
         advantages = q.columns(1, 1 + actions.count)
         q = q.columns(0, 1) + (advantages - advantages.op("ReduceMean", axes=[1]))
@@ -45,7 +61,8 @@ def _linear(agent: LinearVFA, observed: Observed) -> Answers:
 
 def _critic(agent: Critic, observed: Observed) -> Answers:
     outputs = (
-        network(agent.critic, observed.prepared(agent.inputs), observed.images).cast(float) * agent.scale.unit
+        network(agent.critic, observed.prepared(agent.inputs), observed.images(agent.inputs)).cast(float)
+        * agent.scale.unit
     )
     answers = {"value": outputs.columns(0, 1)}
     if agent.settings.critic == "q":
@@ -53,15 +70,15 @@ def _critic(agent: Critic, observed: Observed) -> Answers:
     return answers
 
 
-def _policy_gradient(agent: PolicyGradientAgent, observed: Observed) -> Answers:
-    actions, shared, numbers = (
-        agent.context.spaces.actions,
-        agent.shared_outputs,
-        observed.prepared(agent.inputs),
-    )
-    outputs = network(agent.actor, numbers, observed.images)
+def _policy_gradient(agent: PolicyGradientAgent, observed: Observed, sampled: bool) -> Answers:
+    actions, shared = agent.context.spaces.actions, agent.shared_outputs
+    numbers, images = observed.prepared(agent.inputs), observed.images(agent.inputs)
+    outputs = network(agent.actor, numbers, images)
     actor = outputs.columns(shared, shared + agent.policy.outputs)
     if actions.continuous:
+        if sampled:
+            spread = agent.settings.initial_std * np.exp(agent.actor.weights.state()["named"]["constants"])
+            actor = actor + actor.op("RandomNormalLike") * spread
         answers = {
             "action": (actor.cast(float) * actions.radius + actions.centre).clip(actions.low, actions.high)
         }
@@ -70,13 +87,16 @@ def _policy_gradient(agent: PolicyGradientAgent, observed: Observed) -> Answers:
         heads = [
             logits.columns(start, stop) for start, stop in zip(stops - actions.choices, stops, strict=True)
         ]
+        chances = [head.op("Softmax") for head in heads]
+        taken = (
+            [_draw(head) for head in chances] if sampled else [head.op("ArgMax", axis=1) for head in heads]
+        )
         answers = {
-            "action": side_by_side([head.op("ArgMax", axis=1) for head in heads])
-            + actions.low.astype(np.int64),
-            "probabilities": side_by_side([head.op("Softmax") for head in heads]),
+            "action": side_by_side(taken) + actions.low.astype(np.int64),
+            "probabilities": side_by_side(chances),
         }
     if agent.critic or shared:
-        critic = network(agent.critic, numbers, observed.images) if agent.critic else outputs
+        critic = network(agent.critic, numbers, images) if agent.critic else outputs
         critic = critic.cast(float) * agent.scale.unit
         answers["value"] = critic.columns(0, 1)
         if getattr(agent.settings, "critic", None) == "q" and actions.kind == "Discrete":
@@ -86,26 +106,29 @@ def _policy_gradient(agent: PolicyGradientAgent, observed: Observed) -> Answers:
     return answers
 
 
-def _answers(agent: Agent, observed: Observed) -> Answers:
+def _answers(agent: Agent, observed: Observed, sampled: bool) -> Answers:
     match agent:
-        case DQN():
-            return _dqn(agent, observed)
-        case LinearVFA():
-            return _linear(agent, observed)
+        case DQN() | LinearVFA():
+            answers = _dqn(agent, observed) if isinstance(agent, DQN) else _linear(agent, observed)
+            if sampled and "action" in answers:
+                epsilon, actions = agent.epsilon(agent.steps), agent.context.spaces.actions
+                answers["action"] = _epsilon_greedy(answers["q_values"], epsilon, observed, actions)
+            return answers
         case Critic():
             return _critic(agent, observed)
         case PolicyGradientAgent():
-            return _policy_gradient(agent, observed)
+            return _policy_gradient(agent, observed, sampled)
     raise InputError(
         f"{agent.settings.name} acts in Python code of its own, which rlcli cannot turn into ONNX. "
         "If it has a torch module, pass that, from rlcli.load(path, trust=True).agent, to torch.onnx.export."
     )
 
 
-def model_of(agent: Agent) -> onnx.ModelProto:
+def model_of(agent: Agent, sampled: bool) -> onnx.ModelProto:
+    """Its `action` is drawn if `sampled`, and otherwise greedy."""
     graph, spaces = Graph(), agent.context.spaces
     actions = spaces.actions
-    for name, tensor in _answers(agent, Observed(graph, spaces)).items():
+    for name, tensor in _answers(agent, Observed(graph, spaces), sampled).items():
         if name == "action":
             graph.output(name, tensor, actions.dtype, actions.shape)
         else:

@@ -19,15 +19,19 @@ def split_inputs(architecture: Architecture, inputs: Tensor) -> tuple[Tensor, li
         return inputs, []
     # Channels last is faster, but a user's module may call `view`, which needs the usual order.
     layout = torch.contiguous_format if architecture.settings.is_custom else torch.channels_last
-    images, offset = [], 4 * architecture.inputs - architecture.images[0].start
+    sizes = [leaf.size for leaf in architecture.images if leaf.standardized]
+    words = [leaf.words for leaf in architecture.images if not leaf.standardized]
+    parts = inputs.split([*sizes, architecture.inputs, *words], dim=1)
+    standardized, packed, images = iter(parts), iter(parts[len(sizes) + 1 :]), []
     for leaf in architecture.images:
-        pixels = inputs.view(torch.uint8)[:, offset + leaf.start : offset + leaf.stop]
-        if leaf.dtype == np.float32:
-            pixels = pixels.view(torch.float32)
+        pixels = next(standardized if leaf.standardized else packed)
+        if not leaf.standardized and leaf.dtype == np.uint8:
+            pixels = pixels.view(torch.uint8)[:, : leaf.size]
         pixels = pixels.reshape(-1, *leaf.shape).permute(0, *(axis + 1 for axis in leaf.image_axes))
         pixels = pixels.reshape(-1, *leaf.image_shape).contiguous(memory_format=layout)
-        images.append(pixels.to(torch.float32, copy=True).mul_(leaf.image_scale))
-    return inputs[:, : architecture.inputs], images
+        pixels = pixels.to(torch.float32, copy=True)
+        images.append(pixels if leaf.pixel_scale is None else pixels.mul_(leaf.pixel_scale))
+    return parts[len(sizes)], images
 
 
 class BuiltIn(nn.Module):
