@@ -47,7 +47,6 @@ def live_view(frame: "Callable[[], RenderableType]", transient: bool = False) ->
     return Live(
         console=console(stderr=True),
         auto_refresh=False,
-        redirect_stdout=False,
         transient=transient,
         get_renderable=frame,
     )
