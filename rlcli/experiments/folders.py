@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -23,6 +23,10 @@ Kind = Literal["group", "sweep", "study"]
 class Marker(BaseModel):
     format: int = FORMAT
     kind: Kind
+
+
+class GroupMarker(Marker):
+    changes: dict[str, Any] = {}  # what a resume asked of every seed, until each has taken it up
 
 
 Stored = TypeVar("Stored", bound=Marker)

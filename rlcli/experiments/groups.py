@@ -1,16 +1,20 @@
 """A group: one config on several seeds, written as pending runs and then trained side by side."""
 
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rlcli.compiling import timing_compilation
-from rlcli.config.sources import Draft, Overrides
-from rlcli.errors import DamagedFile, InputError
+from rlcli.config.sources import Draft, Overrides, parse_override
+from rlcli.errors import DamagedFile, InputError, JobError
 from rlcli.evaluation.policy import PathLike
 from rlcli.experiments.execution.dispatcher import Dispatcher, Options, dispatching, require_count
 from rlcli.experiments.execution.jobs import Job
-from rlcli.experiments.folders import MOST_RUNS, Marker, holding, kind_of, write_marker
+from rlcli.experiments.folders import MOST_RUNS, Marker, holding, is_experiment, kind_of, write_marker
+from rlcli.experiments.group_changes import Changes, owed_changes, store_changes, stored_changes
 from rlcli.experiments.results import GroupResult, SweepResult
 from rlcli.store import trust as trusting
 from rlcli.store.folder import RunFolder, RunRecord, claim_folder, find_runs
@@ -55,7 +59,8 @@ class Plan:
             if not (folder := RunFolder(job.folder)).record_file.exists():
                 folder.path.mkdir(parents=True, exist_ok=True)
                 write_pending(folder, self.config | {"seed": job.seed}, self.record)
-        write_marker(group, Marker(kind="group"))
+        if not is_experiment(group):
+            write_marker(group, Marker(kind="group"))
         return jobs
 
 
@@ -84,13 +89,25 @@ def train_group(draft: Draft, seeds: int, out: PathLike | None, options: Options
             f"Training {config['agent']['name']} on {made.env_id} for {config['steps']:,} steps, "
             f"{count(seeds, 'seed')}"
         )
-        run_stage(dispatcher, folder, what, made.write(folder, wanted))
+        with whole_or_gone(folder):
+            jobs = made.write(folder, wanted)
+        run_stage(dispatcher, folder, what, jobs)
         dispatcher.conclude(result := GroupResult.read(folder), seeds)
     return result
 
 
 def claim(out: PathLike | None, label: str) -> Path:
     return claim_folder(None if out is None else Path(out), label)
+
+
+@contextmanager
+def whole_or_gone(folder: Path) -> Iterator[None]:
+    """Fill a folder that was just claimed. With runs missing, it would resume as a smaller one."""
+    try:
+        yield
+    except OSError as error:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise JobError(f"Cannot write {folder}: {error.strerror}. Nothing was trained or kept.") from None
 
 
 def run_stage(dispatcher: Dispatcher, folder: Path, what: str, jobs: list[Job]) -> None:
@@ -119,25 +136,40 @@ def stored_job(member: RunFolder, config: dict[str, Any], trust: bool, overrides
     return Job(member.path, seed, record.threads, record.device, trust, overrides)
 
 
+def _by_key(overrides: Overrides) -> Changes:
+    words = [overrides] if isinstance(overrides, str) else overrides
+    return dict(words if isinstance(words, Mapping) else map(parse_override, words))
+
+
 def resume_runs(folder: Path, overrides: Overrides, options: Options) -> GroupResult | SweepResult:
     """Finish a group or a sweep. With overrides, its finished runs take them too."""
     result_type = SweepResult if kind_of(folder) == "sweep" else GroupResult
     if not (configs := stored_configs(folder, options.trust)):
         raise InputError(f"{folder} holds no runs.")
+    given = _by_key(overrides)
     swept = {part.partition("=")[0] for member in configs for part in member.path.parent.name.split(",")}
-    if result_type is SweepResult and "steps" in swept and "steps" in overrides:
+    if result_type is SweepResult and "steps" in swept and "steps" in given:
         raise InputError(
             f"The groups of {folder} are named for their steps. Start a new sweep to change them."
         )
     env_ids = [config["env"].get("id") for config in configs.values()]
     with holding(folder), dispatching(options, env_ids) as dispatcher:
+        # Stored before any run starts, so that a stop cannot keep them from the seeds that were waiting.
+        earlier = {group: stored_changes(group) for group in {member.path.parent for member in configs}}
+        for group, changes in earlier.items():
+            store_changes(group, changes | given)
+        owed = owed_changes(configs)
         jobs = [
-            stored_job(member, config, options.trust, overrides)
+            stored_job(member, config, options.trust, owed.get(member, {}) | given)
             for member, config in configs.items()
-            if overrides or member.record().status != "finished"
+            if given or member in owed or member.record().status != "finished"
         ]
         if not jobs:
             dispatcher.watcher.notice(f"{folder} has already finished. Add steps=N to train it further.")
         run_stage(dispatcher, folder, f"Resuming {len(jobs):,} of {count(len(configs), 'run')}", jobs)
+        refused = dispatcher.refusal_of_all(len(jobs))
+        if refused or not (dispatcher.stop.wanted or dispatcher.failures):
+            for group, changes in earlier.items():
+                store_changes(group, changes if refused and given else {})
         dispatcher.conclude(result := result_type.read(folder), len(jobs))
     return result

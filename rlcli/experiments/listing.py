@@ -14,7 +14,7 @@ from rlcli.config.schema import DEFAULT_STEPS, AgentSettings, EnvSettings
 from rlcli.config.sources import presets
 from rlcli.errors import InputError
 from rlcli.experiments.folders import is_experiment, is_live, kind_of, read_marker
-from rlcli.experiments.results import overall_status
+from rlcli.experiments.results import Runs, overall_status
 from rlcli.experiments.study import Study
 from rlcli.experiments.study_result import StudyResult
 from rlcli.store.folder import RUNS, RunFolder, find_runs
@@ -43,27 +43,27 @@ class Entry:
 def _entry(path: Path) -> Entry:
     kind = kind_of(path) if is_experiment(path) else "run"
     members = find_runs(path)
-    records = [member.record() for member in members]
+    runs = Runs.read(path).runs
     # The seeds of a group share their config, and parsing it is the dearest part.
     configs = [member.config() for member in {member.path.parent: member for member in members}.values()]
-    returns = [record.mean_return for record in records if record.mean_return is not None]
+    returns = [run.mean_return for run in runs if run.mean_return is not None]
     entry = Entry(
         path,
         kind,
-        records[0].status if kind == "run" else overall_status(record.status for record in records),
+        runs[0].status if kind == "run" else overall_status(run.status for run in runs),
         agents=list(dict.fromkeys(str(config["agent"].get("name")) for config in configs)),
         envs=list(dict.fromkeys(str(config["env"].get("id")) for config in configs)),
-        runs=len(records),
-        finished=sum(record.status == "finished" for record in records),
-        steps=max((record.steps for record in records), default=0),
+        runs=len(runs),
+        finished=sum(run.status == "finished" for run in runs),
+        steps=max((run.steps for run in runs), default=0),
         mean_return=fmean(returns) if returns and kind != "sweep" else None,
-        created=min((record.created for record in records), default=""),
-        error=next((record.error for record in records if record.error), None),
+        created=min((member.record().created for member in members), default=""),
+        error=next((run.error for run in runs if run.error), None),
     )
     if kind == "study":
         study = StudyResult(path, read_marker(path, Study))
         entry = replace(entry, status=study.status, mean_return=study.mean_return)
-    if kind != "run" and (is_live(path) or any(record.status == "running" for record in records)):
+    if kind != "run" and (is_live(path) or any(run.status == "running" for run in runs)):
         return replace(entry, status="running")
     return entry
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from rlcli.analysis.statistics import t_interval
 from rlcli.errors import JobError
+from rlcli.experiments.group_changes import owed_changes
 from rlcli.store.folder import find_runs
 from rlcli.training.results import Result
 
@@ -35,7 +36,14 @@ class Runs:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return cls(folder, [Result.read(member) for member in find_runs(folder)])
+        """A run that ended short of what its group has since been asked for has no score yet."""
+        owed, runs = owed_changes(members := find_runs(folder)), []
+        for member in members:
+            result = Result.read(member)
+            if member in owed and result.status == "finished":
+                result = replace(result, status="interrupted", mean_return=None, value_error=None)
+            runs.append(result)
+        return cls(folder, runs)
 
     @property
     def status(self) -> str:

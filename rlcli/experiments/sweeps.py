@@ -13,7 +13,7 @@ from rlcli.errors import InputError
 from rlcli.evaluation.policy import PathLike
 from rlcli.experiments.execution.dispatcher import Options, dispatching, require_count
 from rlcli.experiments.folders import MOST_RUNS, Marker, holding, write_marker
-from rlcli.experiments.groups import Plan, claim, plan, run_stage
+from rlcli.experiments.groups import Plan, claim, plan, run_stage, whole_or_gone
 from rlcli.experiments.results import SweepResult
 from rlcli.experiments.varied_settings import describe, parse_choices, require_variable, short_keys
 
@@ -84,8 +84,9 @@ def run_sweep(
         dispatching(options, [made.env_id for made in plans.values()]) as dispatcher,
         holding(folder := claim(out, f"{label}-sweep")),
     ):
-        jobs = [job for name, made in plans.items() for job in made.write(folder / name, wanted)]
-        write_marker(folder, Marker(kind="sweep"))
+        with whole_or_gone(folder):
+            jobs = [job for name, made in plans.items() for job in made.write(folder / name, wanted)]
+            write_marker(folder, Marker(kind="sweep"))
         run_stage(
             dispatcher, folder, f"Sweeping {len(plans):,} settings on {text.count(seeds, 'seed')}", jobs
         )

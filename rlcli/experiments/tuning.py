@@ -17,7 +17,7 @@ from rlcli.evaluation.policy import PathLike
 from rlcli.experiments.execution.dispatcher import Dispatcher, Options, dispatching, require_count
 from rlcli.experiments.execution.jobs import Job
 from rlcli.experiments.folders import MOST_RUNS, holding, read_marker, write_marker
-from rlcli.experiments.groups import Plan, claim, plan, run_stage, stored_configs
+from rlcli.experiments.groups import Plan, claim, plan, run_stage, stored_configs, whole_or_gone
 from rlcli.experiments.results import RunsFailed
 from rlcli.experiments.search_space import (
     SpaceSource,
@@ -49,7 +49,6 @@ class Search:
 
     def run(self, dispatcher: Dispatcher, untuned: Plan) -> StudyResult:
         study = self.study
-        write_marker(self.folder, study)
         self._search(dispatcher, untuned)
         dispatcher.failures.clear()  # a setting that fails is a finding of the search
         jobs = (
@@ -187,6 +186,8 @@ def run_study(
         dispatching(options, [untuned.env_id]) as dispatcher,
         holding(folder := claim(out, f"{untuned.label}-tune")),
     ):
+        with whole_or_gone(folder):
+            write_marker(folder, study)
         return Search(folder, study, options, trusted=True).run(dispatcher, untuned)
 
 
@@ -220,4 +221,5 @@ def resume_study(folder: Path, overrides: Overrides, options: Options) -> StudyR
         search = Search(folder, study, options, options.trust)
         untuned = search.plan({})
         with dispatching(options, [untuned.env_id]) as dispatcher:
+            write_marker(folder, study)
             return search.run(dispatcher, untuned)

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from rlcli.envs.making import Factory
-from rlcli.errors import InputError
-from rlcli.experiments.execution.jobs import Event, Job, LiveCode, Outcome, Pool
+from rlcli.errors import InputError, JobError
+from rlcli.experiments.execution.jobs import Event, Job, LiveCode, Outcome, Pool, full_disk_behind
 from rlcli.experiments.execution.local_pool import LocalPool
 from rlcli.experiments.group_watcher import GroupWatcher, as_group_watcher
 from rlcli.experiments.results import RunsFailed
@@ -18,6 +18,8 @@ from rlcli.store.folder import RunFolder
 from rlcli.training.loop import Callback
 from rlcli.training.results import Result, Stopped
 from rlcli.training.watcher import StopRequest, Watcher, stop_on_signals
+
+_NO_ROOM = "Cannot write to the disk ({}). Make room, then use `rlcli resume`."
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Dispatcher:
     waiting: deque[Job] = field(default_factory=deque)
     running: dict[Path, Job] = field(default_factory=dict)
     failures: dict[Path, Outcome] = field(default_factory=dict)
+    full_disk: str | None = None  # it stops everything, as a signal does
     _said: set[str] = field(default_factory=set)
     _stopping: bool = False
 
@@ -111,6 +114,8 @@ class Dispatcher:
         del self.running[path]
         folder = RunFolder(path)
         record = folder.record()
+        if outcome.full_disk:
+            self.full_disk, self.stop.wanted = outcome.full_disk, True
         # A worker that a signal reaches while it is starting dies of it, with nothing to save.
         if outcome.error and not (self.stop.wanted and record.status != "failed"):
             self.failures[path] = outcome
@@ -123,13 +128,19 @@ class Dispatcher:
         if not outcome.refusal:
             self.watcher.run_ended(Result.read(folder))
 
+    def refusal_of_all(self, attempted: int) -> InputError | None:
+        """The first refusal, if no run took the job."""
+        refusals = [outcome.refusal for outcome in self.failures.values() if outcome.refusal]
+        return refusals[0] if refusals and len(refusals) == attempted else None
+
     def conclude(self, result: Any, attempted: int) -> None:
-        """Raise if a signal stopped the work or any run failed."""
+        """Raise if a signal or a full disk stopped the work or any run failed."""
         if self.stop.signal:
             raise Stopped(result, self.stop.signal)
-        refusals = [outcome.refusal for outcome in self.failures.values() if outcome.refusal]
-        if refusals and len(refusals) == attempted:
-            raise refusals[0]
+        if self.full_disk:
+            raise RunsFailed(_NO_ROOM.format(self.full_disk), result)
+        if refusal := self.refusal_of_all(attempted):
+            raise refusal
         if self.failures:
             path, first = min(self.failures.items())
             cause = first.error if first.refusal else RunFolder(path).record().error or first.error
@@ -151,4 +162,9 @@ def dispatching(options: Options, env_ids: Iterable[object]) -> Iterator[Dispatc
 
         pool = RayPool(options.ray, code)
     with closing(pool), stop_on_signals() as stop:
-        yield Dispatcher(pool, options.jobs, as_group_watcher(options.watcher), stop)
+        try:
+            yield Dispatcher(pool, options.jobs, as_group_watcher(options.watcher), stop)
+        except OSError as error:
+            if cause := full_disk_behind(error):
+                raise JobError(_NO_ROOM.format(cause)) from None
+            raise

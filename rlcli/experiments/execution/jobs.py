@@ -1,6 +1,7 @@
 """One run of an experiment as a worker does it, and what the worker tells the process in charge."""
 
 import _thread
+import errno
 import io
 import traceback
 from collections.abc import Callable, Iterable
@@ -18,6 +19,8 @@ from rlcli.errors import InputError, JobError
 from rlcli.training.lifecycle import resume_run
 from rlcli.training.loop import Callback
 from rlcli.training.watcher import Watcher
+
+_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Outcome:
     error: str | None = None
     traceback: str | None = None  # of an exception in the user's code
     refusal: InputError | None = None  # the run was left untouched
+    full_disk: str | None = None  # why nothing can be written, which is no fault of this run's
 
 
 class Event(NamedTuple):
@@ -140,6 +144,13 @@ class _Printed(io.TextIOBase):
         return len(text)
 
 
+def full_disk_behind(error: BaseException | None) -> str | None:
+    """The system's words for it, if `error` came of a disk that takes no more."""
+    if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
+        return error.strerror or "it is full"
+    return None if error is None else full_disk_behind(error.__context__)
+
+
 def perform(
     job: Job, folder: Path, code: LiveCode, relay: Relay, callback: Callback | None = None
 ) -> Outcome:
@@ -154,10 +165,16 @@ def perform(
             )
     except KeyboardInterrupt:
         pass
-    except InputError as error:
-        return Outcome(str(error), refusal=error)
-    except JobError as error:
-        return Outcome(str(error))
     except (Exception, SystemExit) as error:
-        return Outcome(repr(error), traceback.format_exc())
+        return _outcome_of(error)
     return Outcome()
+
+
+def _outcome_of(error: BaseException) -> Outcome:
+    if cause := full_disk_behind(error):
+        return Outcome(full_disk=cause)
+    if isinstance(error, InputError):
+        return Outcome(str(error), refusal=error)
+    if isinstance(error, JobError):
+        return Outcome(str(error))
+    return Outcome(repr(error), traceback.format_exc())
