@@ -9,7 +9,8 @@ from rlcli import text
 from rlcli.analysis.aggregate import MethodScore, aggregate
 from rlcli.analysis.curves import CurveChoice
 from rlcli.analysis.groups import Group, pool_runs
-from rlcli.analysis.notes import task_notes
+from rlcli.analysis.identity import restate
+from rlcli.analysis.notes import edit_notes, task_notes
 from rlcli.analysis.runs import read_runs
 from rlcli.analysis.settings import differing
 from rlcli.analysis.tasks import Task, split_by_task
@@ -26,9 +27,9 @@ class Findings:
     @classmethod
     def of(cls, folders: Iterable[Path], curve: CurveChoice = "auto") -> Self:
         runs, notes = read_runs(folders)
-        groups = pool_runs(runs)
+        groups = pool_runs(restate(runs))
         tasks = split_by_task(groups, curve)
-        notes += [note for task in tasks for note in task_notes(task)]
+        notes += [note for task in tasks for note in task_notes(task)] + list(edit_notes(groups))
         settings = differing([group.settings for group in groups])
         return cls(groups, tasks, settings, aggregate(tasks), list(map(text.printable, notes)))
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rlcli import text
 from rlcli.analysis.groups import Group, partition
 from rlcli.analysis.runs import StoredRun
+from rlcli.analysis.settings import CAP, file_named
 from rlcli.analysis.tasks import Task
 
 
@@ -34,6 +35,16 @@ def _group_notes(group: Group) -> Iterator[str]:
         elif record.status in ("pending", "interrupted", "killed"):
             note += " `rlcli resume` finishes what is left."
         yield note
+    if capped := [run.record for run in group.finished if run.record.capped]:
+        episodes = sum(len(run.record.returns) for run in group.finished)
+        caps = text.listing([text.number(cap) for cap in dict.fromkeys(record.cap for record in capped)])
+        yield (
+            f"{group.name}: {sum(record.capped for record in capped):,} of {episodes:,} final episodes were "
+            f"stopped at the cap of {caps} steps ({CAP}), so their returns are partial."
+        )
+    if sampled := [run for run in group.finished if run.record.actions == "sampled"]:
+        which = "" if len(sampled) == group.seeds else f" for {_seeds(sampled)}"
+        yield f"{group.name}: scored by sampling actions from the policy{which}, not greedily."
     if group.repeats:
         paths = text.listing([str(run.path) for run in group.repeats])
         yield f"{group.name}: a seed counts once, so not counting {_seeds(group.repeats)} again in {paths}."
@@ -46,3 +57,13 @@ def task_notes(task: Task) -> Iterator[str]:
     if len(budgets) > 1:
         each = [f"{part[0].steps:,} steps for {text.listing([g.name for g in part])}" for part in budgets]
         yield f"Budgets are unequal on {task.name}: {'; '.join(each)}."
+
+
+def edit_notes(groups: list[Group]) -> Iterator[str]:
+    """Why runs that name the same file are kept apart."""
+    for key in dict.fromkeys(key for group in groups for key in group.settings if file_named(key)):
+        by_version = {group.settings[key]: group.name for group in groups if key in group.settings}
+        if len(by_version) > 1:
+            which = text.listing(list(by_version.values()))
+            kind = "task" if key.startswith("env.") else "method"
+            yield f"{file_named(key)} has different contents in {which}, so each version is another {kind}."

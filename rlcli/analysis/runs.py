@@ -15,6 +15,7 @@ from rlcli import text
 from rlcli.analysis.settings import Settings, experiment_settings, fingerprint, is_prediction
 from rlcli.errors import DamagedFile, InputError, suggest
 from rlcli.store.folder import FRESH, TRIALS, RunFolder, RunRecord, find_runs
+from rlcli.store.format_1.figures import compiling_on_the_clock, with_cap
 
 EVAL_RETURN = "eval/mean_reward"
 TRAIN_RETURN = "rollout/return"  # of the episodes that ended since the last row
@@ -99,7 +100,14 @@ class StoredRun:
         step, clock = self.steps_to_threshold, self.series[_ELAPSED]
         if step is None or not clock.steps.size:
             return None
-        return float(np.interp(step, clock.steps, clock.values))
+        return self._less_compiling(float(np.interp(step, clock.steps, clock.values)))
+
+    @property
+    def seconds(self) -> float | None:
+        return self._less_compiling(self.record.seconds)
+
+    def _less_compiling(self, seconds: float) -> float | None:
+        return finite(max(seconds - compiling_on_the_clock(self.record), 0.0))
 
 
 class _ConfigReader:
@@ -127,6 +135,8 @@ class _ConfigReader:
 def _read_run(folder: RunFolder, named_directly: bool, configs: _ConfigReader) -> StoredRun:
     record = folder.record()
     seed, settings = configs.seed_and_settings(folder)
+    if settings.get("env.max_episode_steps") is None:
+        record = with_cap(folder, record)
     try:
         rows = folder.metrics()
         series = {key: Series.of(rows, key) for key in (EVAL_RETURN, TRAIN_RETURN, VALUE_ERROR, _ELAPSED)}

@@ -3,16 +3,22 @@
 import json
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+from pydantic import BaseModel
+
 from rlcli import text
-from rlcli.config.schema import Prediction
+from rlcli.config.schema import Config, Prediction
 
 Settings = dict[str, Any]  # by dotted key
 
+CAP = "eval.max_steps"
+FILES = "files"  # env.files.NAME and agent.files.NAME hold a digest of that file of the user's
+
 _NO_EFFECT_ON_RESULTS = {"seed", "checkpoint", "log", "threads"}
 _NO_EFFECT_ON_TASK = {"env.num_envs", "env.subprocess"}
-_SCHEDULE = {"start", "end", "steps"}
+_SCHEDULE = {"start", "end", "steps", "fraction"}
 
 
 def json_safe(value: Any) -> Any:
@@ -34,9 +40,32 @@ def _flatten(mapping: dict[str, Any], prefix: str = "") -> Settings:
     return flat
 
 
+def _with_defaults(values: dict[str, Any], section: type[BaseModel]) -> dict[str, Any]:
+    """A run stored before a key existed has that key's default."""
+    filled = dict(values)
+    for key, field in section.model_fields.items():
+        if not field.is_required():
+            filled.setdefault(key, field.default)
+        inner = field.annotation
+        if isinstance(filled.get(key), dict) and isinstance(inner, type) and issubclass(inner, BaseModel):
+            filled[key] = _with_defaults(filled[key], inner)
+    return filled
+
+
+def _in_steps(value: Any, total: int) -> Any:
+    """A schedule that lasts a share of the run is the same as one that lasts that many steps."""
+    if isinstance(value, dict) and value.keys() == {"start", "end", "fraction"}:
+        with suppress(TypeError, ValueError, OverflowError):
+            steps = max(1, round(float(total) * value["fraction"]))
+            return {"start": value["start"], "end": value["end"], "steps": steps}
+    return value
+
+
 def experiment_settings(config: dict[str, Any]) -> Settings:
     """All that can change a run's results, but for its seed."""
-    return _flatten(json_safe({key: config[key] for key in config if key not in _NO_EFFECT_ON_RESULTS}))
+    config = _with_defaults(config, Config)
+    flat = _flatten(json_safe({key: config[key] for key in config if key not in _NO_EFFECT_ON_RESULTS}))
+    return {key: _in_steps(value, config["steps"]) for key, value in flat.items()}
 
 
 def is_prediction(settings: Settings) -> bool:
@@ -47,10 +76,8 @@ def is_prediction(settings: Settings) -> bool:
 
 def task_settings(settings: Settings) -> Settings:
     """What two runs must share for their scores to be on one scale."""
-    prefixes = ("env.", "agent.policy", "agent.gamma") if is_prediction(settings) else ("env.",)
+    prefixes = ("env.", CAP, "agent.policy", "agent.gamma") if is_prediction(settings) else ("env.", CAP)
     task = {key: settings[key] for key in settings if key.startswith(prefixes)}
-    if settings.get("env.max_episode_steps") is None:  # then this may be the time limit
-        task["eval.max_steps"] = settings.get("eval.max_steps")
     module, is_imported, _ = str(settings.get("env.id")).rpartition(":")
     if is_imported and not module.endswith(".py"):  # two folders may hold different modules of one name
         task["python_path"] = settings.get("python_path")
@@ -59,6 +86,12 @@ def task_settings(settings: Settings) -> Settings:
 
 def agent_settings(settings: Settings) -> Settings:
     return {key: settings[key] for key in settings if key.startswith("agent.")}
+
+
+def file_named(key: str) -> str | None:
+    """The file whose digest is under `key`, if there is one."""
+    section, _, name = key.partition(f".{FILES}.")
+    return name if section in ("env", "agent") else None
 
 
 def fingerprint(value: Any) -> str:
@@ -85,5 +118,11 @@ def telling(all_settings: Sequence[Settings]) -> list[str]:
 
 def tell_apart(name: str, settings: Settings, namesakes: Sequence[Settings]) -> str:
     """`name`, followed by those of its settings that differ among its namesakes."""
-    own = [f"{key}={text.setting(settings[key])}" for key in differing(namesakes) if key in settings]
+    own = [
+        f"{file} version {settings[key][:6]}"
+        if (file := file_named(key))
+        else f"{key}={text.setting(settings[key])}"
+        for key in differing(namesakes)
+        if key in settings
+    ]
     return text.printable(f"{name} ({', '.join(own)})" if own else name)

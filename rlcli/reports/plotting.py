@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rlcli import text
-from rlcli.analysis.settings import experiment_settings, fingerprint
+from rlcli.analysis.findings import Findings
 from rlcli.errors import InputError, NeedsTrust
 from rlcli.evaluation.maps import Map, Places, survey
 from rlcli.evaluation.policy import PathLike, load
@@ -55,7 +55,7 @@ def plot(
     kind, runs, name = figure_format(file), find_runs(path), text.shorten(text.printable(path), 60)
     if only not in (None, "curves", "map"):
         raise InputError(f"only is {only!r}. Choose from: curves, map.")
-    if len(runs) > 1 and len({fingerprint(experiment_settings(run.config())) for run in runs}) > 1:
+    if len(runs) > 1 and len(Findings.of([run.path for run in runs]).groups) > 1:
         raise InputError(
             f"{path} holds runs with different settings. Name one run or group, or draw them side by side "
             "with `rlcli compare --plot FILE`."

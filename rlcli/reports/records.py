@@ -9,7 +9,7 @@ from typing import Any
 from rlcli import text
 from rlcli.analysis.findings import Findings
 from rlcli.analysis.groups import Group
-from rlcli.analysis.runs import StoredRun, finite
+from rlcli.analysis.runs import StoredRun
 from rlcli.analysis.tasks import Task
 
 
@@ -19,7 +19,7 @@ def _run(run: StoredRun, task: Task) -> dict[str, Any]:
         "seed": run.seed,
         "status": run.record.status,
         "steps": run.record.steps,
-        "seconds": finite(run.record.seconds) or None,
+        "seconds": run.seconds or None,
         "mean_return": run.mean_return,
         "best_return": run.best_return,
         "value_error": run.value_error,
@@ -27,6 +27,9 @@ def _run(run: StoredRun, task: Task) -> dict[str, Any]:
         "steps_to_threshold": run.steps_to_threshold,
         "seconds_to_threshold": run.seconds_to_threshold,
         "auc": task.run_area(run),
+        "actions": run.record.actions,
+        "cap": run.record.cap,
+        "capped": run.record.capped,
         "error": run.record.error,
     }
 

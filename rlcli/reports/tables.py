@@ -96,8 +96,8 @@ def settings(task: Task) -> Table | None:
         lines.append([group.name, *values])
     if len(keys) > len(task.groups):
         lines = [list(column) for column in zip(*lines, strict=True)]
-    others = len(differing(all_settings)) - len(keys)
-    caption = f"--json and --csv also list the {others} that come with the choice of agent." if others else ""
+    others = keys != differing(all_settings)
+    caption = "--json and --csv also list each agent's own settings." if others else ""
     return Table("Settings that differ", lines[0], lines[1:], caption, numeric=False)
 
 
