@@ -47,7 +47,7 @@ def _by_contents(
     A run that recorded no files goes by its paths. It is taken to have had the contents that other runs
     found there, unless they disagree.
     """
-    places = [fingerprint(scope(run.settings) | {CAP: None}) for run in runs]
+    places = [fingerprint([scope(run.settings) | {CAP: None}, run.settings["python_path"]]) for run in runs]
     found_at: dict[str, dict[str, Files]] = defaultdict(dict)
     for place, files in zip(places, recorded, strict=True):
         if files:
