@@ -94,7 +94,7 @@ def test_a_run_stored_before_a_key_existed_pools_with_a_new_one():
 def test_evaluations_cap_splits_tasks_only_where_it_cut_episodes_differently(old_hits, new_cap, tasks):
     make_run("a", 1, 0, eval={"max_steps": 10_000}, record={"cap": 10_000, "capped": old_hits})
     make_run("b", 1, 1, eval={"max_steps": "auto"}, record={"cap": new_cap})
-    make_run("c", 1, 2, eval={"max_steps": 10_000}, record={"cap": 10_000})
+    make_run("c", 1, 2, eval={"max_steps": 10_000, "every": 10_000}, record={"cap": 10_000})
     result = compare("a", "b", "c")
     assert len(result["environments"]) == tasks
     assert column(result, "seeds") == ([3] if tasks == 1 else [2, 1])

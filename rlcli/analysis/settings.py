@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from rlcli import text
 from rlcli.config.schema import Config, Prediction
+from rlcli.store.format_1.figures import auto_eval_every
 
 Settings = dict[str, Any]  # by dotted key
 
@@ -65,7 +66,9 @@ def experiment_settings(config: dict[str, Any]) -> Settings:
     """All that can change a run's results, but for its seed."""
     config = _with_defaults(config, Config)
     flat = _flatten(json_safe({key: config[key] for key in config if key not in _NO_EFFECT_ON_RESULTS}))
-    return {key: _in_steps(value, config["steps"]) for key, value in flat.items()}
+    if isinstance(total := config["steps"], int) and flat.get("eval.every") == auto_eval_every(total):
+        flat["eval.every"] = "auto"
+    return {key: _in_steps(value, total) for key, value in flat.items()}
 
 
 def is_prediction(settings: Settings) -> bool:

@@ -12,6 +12,11 @@ def compiling_on_the_clock(record: RunRecord) -> float:
     return record.compile_seconds if record.format == 1 else 0.0
 
 
+def auto_eval_every(steps: int) -> int:
+    """What format 1 stored in place of `eval.every: auto`."""
+    return max(10_000, steps // 10)
+
+
 def with_cap(folder: RunFolder, record: RunRecord) -> RunRecord:
     """Format 1 kept evaluation's cap, and the episodes that reached it, only in the checkpoint."""
     if record.format == 1 and record.cap is None:
