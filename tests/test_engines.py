@@ -1,5 +1,7 @@
 """The compiled engine against plain torch, and the two engines against each other."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -44,7 +46,7 @@ class Reference:
         shapes, settings = self.shape.shapes(), self.shape.settings
         parts = self.parameters.split([int(np.prod(shape)) for shape in shapes.values()])
         w = {name: part.view(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
-        x = torch.tensor(inputs, dtype=float)
+        x = torch.as_tensor(inputs, dtype=float)
         for layer in range(len(settings.hidden) + 1):
             x = x @ w[f"layer{layer}.weight"] + w[f"layer{layer}.bias"]
             if layer < len(settings.hidden):
@@ -87,6 +89,62 @@ def test_outputs_and_gradients_at_every_batch_size(engine, activation, hidden, l
     flat(network.parameters)[:] += rng.normal(0, 0.2, len(network.parameters))
     for rows in (1, 2, 3, 4, 5, 8, 15, 16, 17, 33, 64, 300, 129, 7, 1):
         check_one_step(network, rng.standard_normal((rows, 5), np.float32), rng)
+
+
+@pytest.mark.parametrize("engine", ["compiled", "torch"])
+@pytest.mark.parametrize("activation", ["relu", "tanh"])
+@pytest.mark.parametrize(
+    ("hidden", "layer_norm", "width"), [([], False, 5), ([7, 9], True, 40), ([64, 128, 64], False, 2)]
+)
+def test_the_gradient_at_the_inputs_is_autograds_and_disturbs_no_step(
+    engine, activation, hidden, layer_norm, width
+):
+    shape = architecture(hidden, activation, layer_norm, inputs=width, constants=1)
+    network, rng = make(engine, shape), np.random.default_rng(1)
+    if 128 in hidden:
+        shape.named(flat(network.parameters))["layer1.bias"][:100] = -30  # dead units are skipped
+    for rows in (1, 5, 64):
+        reference, before = Reference(network), flat(network.parameters).copy()
+        inputs, others = rng.standard_normal((2, rows, width), np.float32)
+        network.forward(others)
+        outputs, input_gradient = network.differentiate(inputs)
+        expected = reference(given := torch.tensor(inputs, dtype=float, requires_grad=True))
+        close(outputs, expected.detach().numpy())
+        for slope in rng.standard_normal((2, rows, 4), np.float32):
+            (wanted,) = torch.autograd.grad(expected, given, torch.tensor(slope), retain_graph=True)
+            close(input_gradient(slope), wanted.numpy())
+        assert (flat(network.parameters) == before).all()
+        network.step(slope, 1e-3)
+        close(flat(network.gradient), reference.backward(others, slope))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_built_in_network_meets_autograd_as_any_module_does(threads):
+    network = make("torch", architecture([9, 8], "tanh"))
+    module, reference = network.module, Reference(network)
+    first, second = torch.randn(2, 32, 5, generator=torch.Generator().manual_seed(0))
+
+    def used_twice(function, dtype):
+        return (function(first.to(dtype)) * function(second.to(dtype))).sum()
+
+    def penalty(function, dtype):
+        inputs = first.to(dtype).clone().requires_grad_()
+        return torch.autograd.grad(function(inputs).sum(), inputs, create_graph=True)[0].square().sum()
+
+    def joined(tensors):
+        return torch.cat([tensor.flatten() for tensor in tensors]).numpy()
+
+    with Backend("torch", "cpu", threads, "").limited_threads():
+        for loss, to_none in itertools.product((used_twice, penalty), (False, True)):
+            expected = torch.autograd.grad(loss(reference, float), reference.parameters)[0].numpy()
+            module.zero_grad(set_to_none=to_none)
+            weights = list(module.parameters())
+            found = torch.autograd.grad(loss(module, torch.float32), weights, materialize_grads=True)
+            close(joined(found), expected)
+            assert all(weight.grad is None or not weight.grad.any() for weight in weights)
+            for times in (1, 2) if loss is used_twice else ():
+                loss(module, torch.float32).backward()
+                close(joined(weight.grad for weight in weights), times * expected)
 
 
 @pytest.mark.parametrize("threads", [1, 2])

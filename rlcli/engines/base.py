@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -12,6 +13,8 @@ from rlcli.state import Stateful
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
+
+InputGradient = Callable[[np.ndarray], np.ndarray]
 
 
 def check_gradient(norm: float) -> None:
@@ -40,6 +43,14 @@ class Approximator(ABC):
     @abstractmethod
     def step(self, output_gradient: np.ndarray, lr: float) -> None:
         """Descend, given the loss's gradient with respect to the outputs of the last `forward`."""
+
+    @abstractmethod
+    def differentiate(self, inputs: np.ndarray) -> tuple[np.ndarray, InputGradient]:
+        """The outputs, and a function from a loss's gradient at them to its gradient at the inputs.
+
+        Call that before the weights change. Images have no gradient. Nothing is learned, and a
+        `forward` that awaits its `step` is undisturbed.
+        """
 
     @abstractmethod
     def follow(self, source: Self, tau: float = 1.0) -> None:

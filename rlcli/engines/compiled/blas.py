@@ -1,38 +1,17 @@
 """What Numba kernels need to call SciPy's single-precision matrix product and still be cached."""
 
-import ctypes
-import sys
-from importlib.machinery import PathFinder
-from importlib.util import module_from_spec
-from pathlib import Path
 from typing import Any
 
-import scipy
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from rlcli.compiling import blas_address
+
 _SYMBOL = "rlcli_sgemm"
 
-
-def _sgemm_address() -> int:
-    """Load `scipy.linalg.cython_blas` alone: the rest of `scipy.linalg` takes 0.3 s to import."""
-    name = "scipy.linalg.cython_blas"
-    if (module := sys.modules.get(name)) is None:
-        spec = PathFinder.find_spec(name, [str(Path(scipy.__file__).parent / "linalg")])
-        assert spec and spec.loader
-        spec.loader.exec_module(module := module_from_spec(spec))
-        sys.modules.pop(name, None)  # a later import must still bind it to its package
-    capsule = ctypes.py_object(module.__pyx_capi__["sgemm"])
-    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    return int(address_of(capsule, name_of(capsule)))
-
-
-binding.add_symbol(_SYMBOL, _sgemm_address())
+binding.add_symbol(_SYMBOL, blas_address("sgemm"))
 
 
 def _gemm(

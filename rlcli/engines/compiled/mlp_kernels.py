@@ -207,7 +207,9 @@ def backward(
     live: np.ndarray,
     output_gradient: np.ndarray,
     gradient: np.ndarray,
+    to_inputs: bool,
 ) -> None:
+    """Fill `gradient`; or, `to_inputs`, work in it and leave the inputs' gradient first in `scratch`."""
     rows, stride = output_gradient.shape
     delta, last = output_gradient.reshape(-1), len(plan) - 1
     none, one = int(ZERO), int(ONE)  # as literals they would have `_few_rows` compiled again
@@ -230,9 +232,11 @@ def backward(
                 _gather(delta, delta, rows, fan_out, live, count)
                 _gather(weights, slopes, fan_in, fan_out, live, count)
                 units, weights = count, slopes
-        if layer:
+        if layer or to_inputs:
             gemm(False, True, rows, fan_in, units, delta, stride, weights, fan_out, earlier, fan_in)
-        if fan_in <= FEW_ROWS:
+        if to_inputs:
+            pass
+        elif fan_in <= FEW_ROWS:
             _few_rows(fan_in, units, rows, below, one, fan_in, delta, stride, slopes, fan_out)
         elif fan_out <= FEW_ROWS:  # as its transpose, which has few rows
             for j in range(fan_out):
@@ -241,7 +245,7 @@ def backward(
                     slopes[k * fan_out + j] = spare[k]
         else:
             gemm(True, False, fan_in, units, rows, below, fan_in, delta, stride, slopes, fan_out)
-        if units < fan_out:
+        if units < fan_out and not to_inputs:
             _scatter(slopes, fan_in, fan_out, live, units, spare)
 
         if layer and plan[layer, TANH]:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from rlcli.engines.architecture import Architecture
-from rlcli.engines.base import ADAM_BETAS, ADAM_EPSILON, Approximator, check_gradient
+from rlcli.engines.base import ADAM_BETAS, ADAM_EPSILON, Approximator, InputGradient, check_gradient
 from rlcli.engines.compiled import mlp_kernels
 from rlcli.state import Stateful, require_memory
 
@@ -65,13 +65,30 @@ class CompiledMLP(Approximator):
         self._inputs = inputs
         return self.predict(inputs, remember=True)
 
-    def step(self, output_gradient: np.ndarray, lr: float) -> None:
-        if output_gradient.shape != (len(self._inputs), self._width):
+    def _checked(self, output_gradient: np.ndarray, rows: int) -> np.ndarray:
+        if output_gradient.shape != (rows, self._width):
             raise ValueError(f"The gradient has shape {output_gradient.shape}, unlike the outputs.")
-        output_gradient = np.ascontiguousarray(output_gradient, np.float32)
+        return np.ascontiguousarray(output_gradient, np.float32)
+
+    def differentiate(self, inputs: np.ndarray) -> tuple[np.ndarray, InputGradient]:
+        rows, size = len(inputs), mlp_kernels.workspace_size(self._plan, len(inputs))
+        work, outputs = np.empty(size, np.float32), np.empty((rows, self._width), np.float32)
+        mlp_kernels.forward(self._plan, self.parameters, inputs, work, outputs)
+
+        def input_gradient(output_gradient: np.ndarray) -> np.ndarray:
+            scratch = np.empty(max(size, 3 * inputs.size), np.float32)
+            mlp_kernels.backward(
+                self._plan, self.parameters, inputs, work, scratch, self._live,
+                self._checked(output_gradient, rows), np.empty_like(self.gradient), True,
+            )  # fmt: skip
+            return scratch[: inputs.size].reshape(inputs.shape)
+
+        return outputs, input_gradient
+
+    def step(self, output_gradient: np.ndarray, lr: float) -> None:
         mlp_kernels.backward(
             self._plan, self.parameters, self._inputs, self._remembered, self._scratch, self._live,
-            output_gradient, self.gradient,
+            self._checked(output_gradient, len(self._inputs)), self.gradient, False,
         )  # fmt: skip
         adam = self._adam
         adam.steps += 1

@@ -10,7 +10,8 @@ _ENOUGH_ROWS = 16  # for the faster way to pay for its calls into Python
 
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    if x.shape[0] < _ENOUGH_ROWS or not x.is_cpu:
+    """On AMD's processors NumPy's BLAS is twice as fast as torch's, but their threads would compete."""
+    if x.shape[0] < _ENOUGH_ROWS or not x.is_cpu or torch.get_num_threads() > 1:
         return torch.addmm(bias, x, weight)
     layer = _Dense.apply if torch.is_grad_enabled() else _affine
     outputs: Tensor = layer(x, weight, bias)
@@ -18,32 +19,22 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 @np.errstate(all="ignore")  # the engine reports divergence itself
-def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """On AMD's processors NumPy's BLAS is twice as fast as torch's, but their threads would compete."""
-    if torch.get_num_threads() == 1:
-        return np.dot(left, right, out=out)
-    target = None if out is None else torch.from_numpy(out)
-    return torch.mm(torch.from_numpy(left), torch.from_numpy(right), out=target).numpy()
-
-
 def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    return torch.from_numpy(_multiply(x.numpy(), weight.numpy())).add_(bias)
+    return torch.from_numpy(np.dot(x.numpy(), weight.numpy())).add_(bias)
 
 
 class _Dense(torch.autograd.Function):
-    """It writes straight to the parameters' `grad`, where autograd would allocate a gradient and add it."""
-
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        context.save_for_backward(x, weight, bias)
+        context.save_for_backward(x, weight)
         return _affine(x, weight, bias)
 
     @staticmethod
-    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, None, None]:
-        (x, weight, bias), delta = context.saved_tensors, gradients[0].numpy()
-        torch.sum(gradients[0], 0, out=bias.grad)
-        _multiply(x.numpy().T, delta, weight.grad.numpy())
-        earlier = (
-            torch.from_numpy(_multiply(delta, weight.numpy().T)) if context.needs_input_grad[0] else None
-        )
-        return earlier, None, None
+    @np.errstate(all="ignore")
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
+        (x, weight), (delta,) = context.saved_tensors, gradients
+        if torch.is_grad_enabled():  # the gradient is itself to be differentiated
+            return delta @ weight.T, x.T @ delta, delta.sum(0)
+        slopes = delta.numpy()
+        earlier = torch.from_numpy(np.dot(slopes, weight.numpy().T)) if context.needs_input_grad[0] else None
+        return earlier, torch.from_numpy(np.dot(x.numpy().T, slopes)), delta.sum(0)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from rlcli.engines.architecture import Architecture
-from rlcli.engines.base import ADAM_BETAS, ADAM_EPSILON, Approximator, check_gradient
+from rlcli.engines.base import ADAM_BETAS, ADAM_EPSILON, Approximator, InputGradient, check_gradient
 from rlcli.engines.torch.cuda_graphs import Graphs
 from rlcli.engines.torch.modules import Network
 from rlcli.engines.torch.state import Tensors
@@ -48,7 +48,8 @@ class TorchNetwork(Approximator):
         self._predict: Callable[[Tensor], Tensor] = self.module.forward
         self._forward: Callable[[Tensor], Tensor] = self.module.forward
         self._on_cpu = self.device.type == "cpu"
-        if self.device.type == "cuda" and not self._custom:  # a user's module may not be capturable
+        # A user's module may not be capturable, nor may anything on ROCm, which also goes by "cuda".
+        if self.device.type == "cuda" and not self._custom and not torch.version.hip:
             graphs = Graphs(self.module)
             self._predict, self._forward = graphs.predict, graphs.forward
 
@@ -74,6 +75,19 @@ class TorchNetwork(Approximator):
         outputs = self._outputs.numpy(force=True).copy()
         check_gradient(self._norm.item())  # the last step's, read now that the device has had to finish
         return outputs
+
+    def differentiate(self, inputs: np.ndarray) -> tuple[np.ndarray, InputGradient]:
+        if self._custom:
+            self.module.eval()
+        with torch.enable_grad():
+            outputs = self.module(given := self._upload(inputs).requires_grad_())
+
+        def input_gradient(output_gradient: np.ndarray) -> np.ndarray:
+            slopes = self._upload(np.ascontiguousarray(output_gradient, np.float32))
+            (found,) = torch.autograd.grad(outputs, given, slopes, retain_graph=True, materialize_grads=True)
+            return found[:, : self.architecture.inputs].numpy(force=True)
+
+        return outputs.numpy(force=True).copy(), input_gradient
 
     def step(self, output_gradient: np.ndarray, lr: float) -> None:
         self.gradient.zero_()
