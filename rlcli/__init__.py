@@ -1,14 +1,11 @@
 """Train, evaluate and compare reinforcement-learning agents."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from rlcli.processes import SHORT_SPINS, default_variables
 
-# By default torch's idle threads spin for so long that two runs sharing their cores take 20 times longer.
-os.environ.setdefault("GOMP_SPINCOUNT", "5000")
-os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")
+__version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from rlcli.agents.base import Agent as Agent
@@ -75,7 +72,8 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'rlcli' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    with default_variables(SHORT_SPINS):  # for NumPy's BLAS, if this is what loads it
+        return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -3,12 +3,12 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext
 from typing import Any
 
 # How long idle threads spin before they sleep. Each library reads its variable once, as it is loaded.
 # By default they spin for so long that two runs sharing their cores take 20 times longer.
-SHORT_SPINS = {"GOMP_SPINCOUNT": "5000", "OPENBLAS_THREAD_TIMEOUT": "18"}
+SHORT_SPINS = {"GOMP_SPINCOUNT": "300", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "18"}
 
 
 @contextmanager
@@ -23,6 +23,11 @@ def default_variables(defaults: Mapping[str, str]) -> Iterator[None]:
             os.environ.pop(name, None)
 
 
+def in_a_safe_folder() -> AbstractContextManager[None]:
+    """Work, for a moment, in a folder that does no harm on `sys.path`: the standard library's."""
+    return chdir(os.path.dirname(os.__file__))
+
+
 def start_process(target: Callable[..., None], *args: Any, daemon: bool = False) -> Any:
     """Call `target(*args)` in a new interpreter that imports from this one's `sys.path` alone.
 
@@ -35,7 +40,7 @@ def start_process(target: Callable[..., None], *args: Any, daemon: bool = False)
     given = (os.getcwd(), os.environ.get("PYTHONSAFEPATH", ""), target, args)
     process = context.Process(target=_run, args=given, daemon=daemon)
     # Children inherit -E, with which pipx starts its commands, and then ignore the variable.
-    elsewhere = chdir(os.path.dirname(os.__file__)) if sys.flags.ignore_environment else nullcontext()
+    elsewhere = in_a_safe_folder() if sys.flags.ignore_environment else nullcontext()
     with default_variables(SHORT_SPINS | {"PYTHONSAFEPATH": "1"}), elsewhere:
         process.start()
     return process

@@ -2,7 +2,10 @@
 
 import gc
 
+from rlcli.processes import SHORT_SPINS, default_variables
 
+
+@default_variables(SHORT_SPINS)
 def main() -> None:
     # Importing Numba or torch makes a great many long-lived objects. Searching them for garbage at
     # start-up and again at exit would cost a fifth of a short run.

@@ -49,12 +49,27 @@ def command(*words: object) -> str:
     return command_line(["rlcli", *map(str, words)])
 
 
-class _Progress(io.FileIO):
+class _Progress(io.RawIOBase):
     """Standard error. A closed pipe or terminal loses the text, never the run."""
+
+    name = "<stderr>"
+
+    def __init__(self) -> None:
+        # Not a FileIO: a Windows console takes UTF-8 only through the class that `open` picks for it.
+        self._raw = open(2, "wb", buffering=0, closefd=False)  # noqa: SIM115
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._raw.fileno()
+
+    def isatty(self) -> bool:
+        return self._raw.isatty()
 
     def write(self, data: Any) -> int:
         try:
-            return super().write(data)
+            return self._raw.write(data)
         except OSError:
             return len(data)
 
@@ -65,7 +80,7 @@ def _reserve_stdout() -> None:
         sys.stdout.flush()
         sys.stdout = os.fdopen(os.dup(1), "w", 1, sys.stdout.encoding, "backslashreplace")
         os.dup2(2, 1)
-        progress = io.BufferedWriter(_Progress(2, "w", closefd=False))
+        progress = io.BufferedWriter(_Progress())
         sys.stderr = io.TextIOWrapper(progress, sys.stderr.encoding, "backslashreplace", line_buffering=True)
 
 

@@ -3,8 +3,11 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -13,14 +16,18 @@ from threadpoolctl import ThreadpoolController
 from rlcli.config.schema import AgentSettings, Hardware
 from rlcli.engines.architecture import Architecture, convolutions
 from rlcli.engines.base import Approximator
-from rlcli.engines.compiled.network import CompiledMLP
 from rlcli.errors import InputError
 from rlcli.spaces import Spaces
 
 # Multiply-adds in one batch's forward pass, beyond which...
 _WORK_FOR_A_THREAD = 3e6  # ...each further thread pays for its hand-overs
 _WORK_FOR_A_GPU = 5e7  # ...a GPU pays for its transfers and launches
+# A convolution's backward pass has its threads wait for each other by spinning, whatever OpenMP is
+# told. Where a core is busy each wait lasts a time slice, so a CNN has one thread below this.
+_WORK_FOR_A_THREADED_CNN = 1e8
 _MOST_THREADS = 8
+
+_allotment: ContextVar[tuple[str, int] | None] = ContextVar("allotment", default=None)
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Backend:
 
     def make_network(self, architecture: Architecture, rng: np.random.Generator | None) -> Approximator:
         if self.engine == "compiled":
+            from rlcli.engines.compiled.network import CompiledMLP
+
             return CompiledMLP(architecture, rng)
         from rlcli.engines.torch.network import TorchNetwork
 
@@ -40,46 +49,55 @@ class Backend:
     @contextmanager
     def limited_threads(self) -> Iterator[None]:
         """Fix the thread counts, on which the order of sums and so the last bits of a result depend."""
-        global _pools
-        if _pools is None:
-            _pools = ThreadpoolController().select(user_api="blas")
-        with _pools.limit(limits=self.threads if self.engine == "compiled" else 1):
-            if self.engine == "compiled":
-                yield
-                return
-            import torch
+        in_torch: AbstractContextManager[None] = nullcontext()
+        if self.engine == "compiled":
+            import_module("rlcli.engines.compiled.blas")  # a limit reaches only the libraries already loaded
+        else:
+            from rlcli.engines.torch.hardware import torch_threads
 
-            before = torch.get_num_threads()
-            torch.set_num_threads(self.threads)
-            try:
-                yield
-            finally:
-                torch.set_num_threads(before)
+            in_torch = torch_threads(self.threads)
+        with _blas(len(sys.modules)).limit(limits=self.threads if self.engine == "compiled" else 1), in_torch:
+            yield
 
 
-_pools: ThreadpoolController | None = None  # finding the libraries is slow, and they never change
+@lru_cache(1)
+def _blas(_modules_loaded: int) -> ThreadpoolController:
+    """Finding the libraries is slow, and only an import brings another."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """Within this process's affinity and its container's quota."""
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
+@contextmanager
+def allotted(device: str, threads: int) -> Iterator[None]:
+    """Within the block, `auto` takes what a cluster has set aside, not all that the machine has."""
+    token = _allotment.set((device, threads))
+    try:
+        yield
+    finally:
+        _allotment.reset(token)
 
 
 def _best_device() -> str:
-    import torch
+    from rlcli.engines.torch.hardware import best_device
 
-    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    return allotment[0] if (allotment := _allotment.get()) else best_device()
 
 
-def _require_device(device: str) -> None:
-    import torch
-
-    kind, _, index = device.partition(":")
-    found = torch.cuda.device_count() if kind == "cuda" else int(torch.backends.mps.is_available())
-    if int(index or 0) >= found:
-        raise InputError(
-            f"device is {device}, but torch {torch.__version__} finds {found} {kind.upper()} devices here. "
-            "Use device=cpu or device=auto, or install a build of torch for your GPU."
-        )
+def _threads_for(work: float, images: bool) -> int:
+    """By the work and the machine, never by the load: the last bits of a result depend on it."""
+    useful = min(int(work / _WORK_FOR_A_THREAD) + 1, _MOST_THREADS)
+    if useful == 1 or (images and work < _WORK_FOR_A_THREADED_CNN):
+        return 1
+    if allotment := _allotment.get():
+        return min(useful, allotment[1])
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(useful, usable_cores(), (asked.isdecimal() and int(asked)) or useful)
 
 
 def _work(agent: Any, copies: int, spaces: Spaces) -> float:
@@ -111,7 +129,9 @@ def choose_backend(
         else ""
     )  # fmt: skip
     if device not in ("auto", "cpu"):
-        _require_device(device)
+        from rlcli.engines.torch.hardware import require_device
+
+        require_device(device)
     if "torch" not in engines and (engine == "torch" or device not in ("auto", "cpu")):
         raise InputError(
             f"{name} runs only on the compiled engine, on the CPU. Leave engine and device at auto."
@@ -133,9 +153,5 @@ def choose_backend(
         reason = "there is no GPU" if work > _WORK_FOR_A_GPU else "a network this small is fastest on the CPU"
     threads = wanted.threads
     if threads == "auto":
-        threads = (
-            max(1, min(int(work / _WORK_FOR_A_THREAD) + 1, usable_cores(), _MOST_THREADS))
-            if device == "cpu"
-            else 1
-        )
+        threads = _threads_for(work, images) if device == "cpu" else 1
     return Backend(engine, device, threads, reason)

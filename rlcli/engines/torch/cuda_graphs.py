@@ -6,7 +6,8 @@ Warming up and capturing only compute outputs and gradients. They never update a
 import gc
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import cast
 
 import torch
@@ -16,6 +17,26 @@ Pass = Callable[[Tensor], Tensor]
 
 _CAPTURE_AFTER = 3  # uses of a batch size
 _MOST_GRAPHS = 4  # of each kind, which bounds their memory when batch sizes vary
+
+
+@contextmanager
+def _capturing_on(device: torch.device) -> Iterator[None]:
+    """Keep the graphs captured in the block apart from all others.
+
+    torch has one capture stream for the process, on whichever GPU captured first (pytorch#87894).
+    Graphs share their stream's cuBLAS workspace, which the first to be destroyed frees (pytorch#193402).
+    With the workspaces cleared before and after, each graph takes one from its own memory.
+    """
+    gc.collect()  # an earlier run's graph, if collected during this capture, would break it
+    before = torch.cuda.graph.default_capture_stream
+    with torch.cuda.device(device):
+        torch.cuda.graph.default_capture_stream = torch.cuda.Stream(device)
+        torch._C._cuda_clearCublasWorkspaces()
+        try:
+            yield
+        finally:
+            torch._C._cuda_clearCublasWorkspaces()
+            torch.cuda.graph.default_capture_stream = before
 
 
 class _Captured:
@@ -31,8 +52,7 @@ class _Captured:
         if rows not in self._graphs and len(self._graphs) < _MOST_GRAPHS:
             self._uses[rows] += 1
             if self._uses[rows] > _CAPTURE_AFTER:
-                gc.collect()  # an earlier run's graph, if collected during this capture, would break it
-                with torch.cuda.device(inputs.device):
+                with _capturing_on(inputs.device):
                     self._graphs[rows] = self._capture(inputs.clone())
         return self._graphs.get(rows, self._eager)(inputs)
 

@@ -6,10 +6,11 @@ import os
 import pickle
 import shutil
 import socket
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -19,11 +20,13 @@ from urllib.parse import urlsplit
 import rlcli
 from rlcli.config import references
 from rlcli.config.sources import Draft
+from rlcli.engines.backend import allotted
 from rlcli.errors import InputError, JobError, import_extra
 from rlcli.experiments.execution import shipping
 from rlcli.experiments.execution.jobs import Event, Job, LiveCode, Outcome, Relay, perform
 from rlcli.experiments.execution.ray_events import EventQueue
 from rlcli.experiments.execution.shipping import Files
+from rlcli.processes import SHORT_SPINS, default_variables, in_a_safe_folder
 from rlcli.store.folder import RunFolder
 from rlcli.store.locks import locked
 
@@ -40,21 +43,20 @@ class RayPool:
         if address.strip() in ("", "local"):  # Ray would start a cluster of its own
             raise InputError("--ray needs a running cluster: HOST:PORT, ray://HOST:PORT or auto.")
         self._code, self.place = code.pickled(), f" on Ray at {address}"
-        for name, value in _QUIET.items():
-            os.environ.setdefault(name, value)
-        self._ray: Any = import_extra("ray", "ray", "--ray")
-        self._connected_here = not self._ray.is_initialized()
-        if self._connected_here:
-            try:
-                _knock(address)
-                self._ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-            except (OSError, RuntimeError, ValueError) as error:
-                raise InputError(
-                    f"Cannot reach a Ray cluster at {address}: {str(error).rstrip('.')}. "
-                    "Give HOST:PORT on one of its nodes, and ray://HOST:10001 anywhere else."
-                ) from None
+        with ExitStack() as variables:
+            variables.enter_context(default_variables(_QUIET))
+            self._ray: Any = import_extra("ray", "ray", "--ray")
+            self._connected_here = not self._ray.is_initialized()
+            if self._connected_here:
+                _connect(self._ray, address)
+            self._variables = variables.pop_all()
         self._event_queue = self._ray.remote(num_cpus=0, max_restarts=-1)(EventQueue).remote()
-        self._task = self._ray.remote(max_retries=_RETRIES)(_perform_there)
+        # A worker keeps the first GPU that it has used, so it must end with its task. Ray sees to that
+        # only for a function that is declared with a GPU, not for one given a GPU through `options`.
+        self._task_by_gpus = [
+            self._ray.remote(max_retries=_RETRIES, num_gpus=gpus)(task)
+            for gpus, task in enumerate((_perform_there, _perform_on_a_gpu))
+        ]
         self._tasks: dict[Any, Job] = {}
         self._started: set[Path] = set()
         self._named: dict[Any, Any] = {}  # the user's files, sent once for all the jobs that name them
@@ -74,14 +76,19 @@ class RayPool:
         draft.anchor_paths()
         if (named := shipping.named_paths(draft.values)) not in self._named:
             self._named[named] = self._ray.put(shipping.pack_named(*named))
-        needs = _needs(job)
-        task = self._task.options(num_cpus=needs["CPU"], num_gpus=needs["GPU"]).remote(
-            job,
-            shipping.pack_run(job.folder),
-            self._named[named],
-            self._code,
-            self._event_queue,
-            rlcli.__version__,
+        needs = _needs(job := _as_overridden(job, draft.values))
+        folder: Any = str(job.folder)  # a Path cannot be unpickled on another kind of system
+        task = (
+            self._task_by_gpus[needs["GPU"]]
+            .options(num_cpus=needs["CPU"])
+            .remote(
+                replace(job, folder=folder),
+                shipping.pack_run(job.folder),
+                self._named[named],
+                self._code,
+                self._event_queue,
+                rlcli.__version__,
+            )
         )
         self._tasks[task] = job
 
@@ -101,8 +108,11 @@ class RayPool:
         posted = []
         with suppress(self._ray.exceptions.RayError):  # progress is not worth failing for
             posted = self._ray.get(self._event_queue.collect.remote(self._stopping), timeout=5)
-        live = {job.folder for job in self._tasks.values()}
-        for event in (event for batch in posted for event in pickle.loads(batch) if event.folder in live):
+        live = {str(job.folder): job.folder for job in self._tasks.values()}
+        for name, kind, value in (event for batch in posted for event in pickle.loads(batch)):
+            if name not in live:
+                continue
+            event = Event(live[name], kind, value)
             if event.kind == "started":
                 if event.folder in self._started:
                     yield Event(event.folder, "notice", f"{event.folder} lost its worker, and starts again.")
@@ -126,12 +136,27 @@ class RayPool:
         self._stopping = True
 
     def close(self) -> None:
-        if self._connected_here:
-            self._ray.shutdown()
-            return
-        for task in self._tasks:
-            self._ray.cancel(task, force=True)
-        self._ray.kill(self._event_queue)
+        with self._variables:
+            if self._connected_here:
+                self._ray.shutdown()
+                return
+            for task in self._tasks:
+                self._ray.cancel(task, force=True)
+            self._ray.kill(self._event_queue)
+
+
+def _connect(ray: Any, address: str) -> None:
+    # Ray puts the working directory on its workers' path, and it may be someone else's run.
+    is_on_our_path = os.getcwd() in map(os.path.abspath, sys.path)
+    try:
+        _knock(address)
+        with nullcontext() if is_on_our_path else in_a_safe_folder():
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"Cannot reach a Ray cluster at {address}: {str(error).rstrip('.')}. "
+            "Give HOST:PORT on one of its nodes, and ray://HOST:10001 anywhere else."
+        ) from None
 
 
 def _knock(address: str) -> None:
@@ -141,6 +166,16 @@ def _knock(address: str) -> None:
         if not place.hostname or not place.port:
             raise ValueError("it needs a host and a port")
         socket.create_connection((place.hostname, place.port), timeout=10).close()
+
+
+def _as_overridden(job: Job, config: dict[str, Any]) -> Job:
+    """`job` holds what its run last had, but a resume may ask for other hardware."""
+    device, threads = config.get("device", "auto"), config.get("threads")
+    return replace(
+        job,
+        device=job.device if device == "auto" else str(device),
+        threads=threads if isinstance(threads, int) else job.threads,
+    )
 
 
 def _needs(job: Job) -> dict[str, int]:
@@ -195,7 +230,8 @@ def _perform_there(
     if version != rlcli.__version__:
         raise JobError(f"a node has rlcli {rlcli.__version__}, not {version}. Install the same on each.")
     post = _Post(event_queue)
-    with _scratch(named) as scratch:
+    # A task sees every GPU and core of its node, whatever it was given.
+    with _scratch(named) as scratch, allotted(job.device, _needs(job)["CPU"]), default_variables(SHORT_SPINS):
         shipping.unpack(run, folder := scratch / "run")
         relay = Relay(job.folder, post.send, lambda: post.told_to_stop)
         outcome = perform(job, folder, pickle.loads(code), relay)
@@ -204,3 +240,8 @@ def _perform_there(
             message = str(outcome.refusal).replace(str(folder), str(job.folder))
             outcome = replace(outcome, error=message, refusal=type(outcome.refusal)(message))
         return outcome, shipping.pack_run(folder)
+
+
+def _perform_on_a_gpu(*arguments: Any) -> tuple[Outcome, Files]:
+    """Ray keeps one set of worker rules for each function."""
+    return _perform_there(*arguments)
