@@ -65,10 +65,10 @@ def test_polynomial():
     assert_same_columns(Features(PLANE, name="polynomial", order=3)(POINTS), expected)
 
 
-def test_raw_keeps_numbers_and_makes_categories_one_hot():
-    space = spaces.Tuple([spaces.Discrete(3, start=5), spaces.Box(-9, 9, (2,))])
-    assert Features(space, name="raw", bias=True)([(6, [7, -8])]).tolist() == [[7, -8, 0, 1, 0, 1]]
-    assert Features(space, name="raw", bias=False)([(7, [1, 2])]).tolist() == [[1, 2, 0, 0, 1]]
+def test_raw_scales_numbers_and_makes_categories_one_hot():
+    space = spaces.Tuple([spaces.Discrete(3, start=5), spaces.Box(2, 10, (2,))])
+    assert Features(space, name="raw", bias=True)([(6, [7, 2])]).tolist() == [[0.25, -1, 0, 1, 0, 1]]
+    assert Features(space, name="raw", bias=False)([(7, [5, 20])]).tolist() == [[0.5, 2, 0, 0, 1]]
 
 
 def test_two_points_share_a_feature_for_each_asymmetrically_shifted_tiling_that_joins_them():

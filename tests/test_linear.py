@@ -241,4 +241,4 @@ def test_settings_that_do_not_go_together_are_refused(settings, message):
 def test_least_squares_gets_few_enough_features_by_default():
     result = train({"name": "linear-vfa", "method": "lspi", "iterations": 1}, "CartPole-v1", 1000)
     assert result.updates == 1
-    assert len(rlcli.load(result).agent.function.weights) == 2 * 4**4
+    assert len(rlcli.load(result).agent.function.weights) == 2 * 15  # the quadratics of four numbers

@@ -1,29 +1,54 @@
 """Linear value-function approximation: v(S, w) = x(S).w, learned by dw = alpha (target - v) x(S).
 
-    monte-carlo      G, the return             td      r + gamma v(S')
-    sarsa            r + gamma q(S', A')       lstd    solves for where td(lambda) converges
-    expected-sarsa   r + gamma E q(S', a)      lspi    lstd on stored experience, then the greedy policy,
-    q-learning       r + gamma max q(S', a)            until nothing changes
+    linear_monte_carlo.py     the target is G, the return
+    linear_td.py              the target is r + gamma v', with eligibility traces or replay
+    linear_least_squares.py   solves for the weights at which those steps come to rest
 
 Control acts epsilon-greedily on q. Prediction follows a fixed policy.
 """
 
+from typing import Any
+
 import numpy as np
 
 from rlcli.agents.base import Agent, Context
-from rlcli.agents.shared import greedy, traces
-from rlcli.agents.shared.least_squares import LeastSquares
+from rlcli.agents.shared import greedy
 from rlcli.agents.shared.linear_settings import LinearSettings
 from rlcli.agents.shared.prediction import FixedPolicy
-from rlcli.engines.linear.function import Encoded, LinearFunction
+from rlcli.compiling import rule
+from rlcli.config import references
+from rlcli.engines.linear.function import LinearFunction
 from rlcli.errors import NotFinite
-from rlcli.experience.episodes import Episodes
-from rlcli.experience.replay import Replay
 from rlcli.spaces import Transition
+from rlcli.state import State
 
-_NEGLIGIBLE_TRACE = 1e-6  # of a typical feature's size
+_ONLINE_TD, _REPLAYED_TD = "rlcli.agents.linear_td:OnlineTD", "rlcli.agents.linear_td:ReplayedTD"
+_OTHER_METHODS = {
+    "monte-carlo": "rlcli.agents.linear_monte_carlo:MonteCarlo",
+    "lstd": "rlcli.agents.linear_least_squares:LSTD",
+    "lspi": "rlcli.agents.linear_least_squares:LSPI",
+}
 _DIVERGED = 1e9  # an error of this many rewards
-_LSPI_CHUNK = 4096
+
+
+@rule
+def gradient_step(w: np.ndarray, x: np.ndarray, target: float, alpha: float) -> tuple[np.ndarray, float]:
+    """The change in the weights of the active features, and the error."""
+    v = (w * x).sum()
+    dw = alpha * (target - v) * x
+    return dw, target - v
+
+
+@rule
+def descend(w: np.ndarray, active: np.ndarray, x: np.ndarray, targets: np.ndarray, alpha: float) -> float:
+    """A step towards each target in turn, each from the weights that the last left. Sums the errors."""
+    errors = 0.0
+    for t in range(len(targets)):
+        dw, error = gradient_step(w[active[t]], x[t], targets[t], alpha)
+        for k in range(len(dw)):  # hashed tiles may name a weight twice
+            w[active[t, k]] += dw[k]
+        errors += abs(error)
+    return errors
 
 
 class LinearVFA(Agent):
@@ -33,54 +58,46 @@ class LinearVFA(Agent):
     settings: LinearSettings
     engines = ("compiled",)
     policy_parts = ("function",)
+    learning_parts: tuple[str, ...] = ("rng", "actions", "undecided")
+
+    def __new__(cls, settings: LinearSettings, context: Context) -> Any:
+        """This class acts, and the subclass for the method learns."""
+        if cls is not LinearVFA or not context.training:
+            return super().__new__(cls)
+        learner = _OTHER_METHODS.get(settings.method, _REPLAYED_TD if settings.replay else _ONLINE_TD)
+        return super().__new__(references.load(learner))
 
     def __init__(self, settings: LinearSettings, context: Context) -> None:
         super().__init__(settings, context)
         assert settings.shape != "auto"
-        spaces, copies, self.method = context.spaces, context.num_envs, settings.method
         actions = 1 if settings.shape == "state" else self.require_discrete_actions()
-        solves = self.method in ("lstd", "lspi")
-        self.function = function = LinearFunction(
+        self.function = LinearFunction(
             settings.features,
-            spaces.observations,
+            context.spaces.observations,
             settings.shape,
             actions,
             context.sample_observations,
-            solves,
+            few=settings.solves,
         )
-        self.fixed = FixedPolicy(context, settings.stochastic) if settings.policy else None
-        self.epsilon, self._lr = settings.epsilon.function(), settings.lr.function()
-        self._gamma, self._scale_lr, self._replays = settings.gamma, settings.scale_lr, settings.replay
-        self._single = function.buffers(1)
-        if not context.training:
-            return
-
+        prediction = settings.prediction
+        self.fixed = FixedPolicy(context, prediction.stochastic) if prediction else None
+        self.epsilon = settings.epsilon.function()
         self.rng = context.generator("actions")
-        self.here, self.there = function.buffers(copies), function.buffers(copies)
-        self.actions, self._next_actions = np.zeros((2, copies, spaces.actions.width), np.float32)
-        self._draws = np.zeros(copies)
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Make what learning needs, to fit the features."""
+        function, spaces, copies = self.function, self.context.spaces, self.context.num_envs
+        self._single = function.buffers(1)
+        self.here, self.there = function.buffers(copies), function.buffers(copies)  # S and S', encoded
+        self.actions, self.next_actions = np.zeros((2, copies, spaces.actions.width), np.float32)  # A, A'
         self.undecided = list(range(copies))  # copies whose next action is not chosen yet
         self._encoded = False  # whether `here` holds the current observations
-        self.error_limit = 0.0
-        traced = self.method not in ("monte-carlo", "lstd", "lspi") and not settings.replay
-        self._decay = settings.gamma * settings.trace_lambda if traced else 0.0
-        self._trace_kind = traces.KINDS.index(settings.traces)
-        self.traces = traces.Traces(copies, len(function.weights) if self._decay else 0)
-        self.learning_parts = ("rng", "actions", "undecided", "error_limit", "traces")
-        if self.method == "monte-carlo":
-            self.episodes = Episodes(copies, spaces.observations.width)
-            self.learning_parts += ("episodes",)
-        if solves:
-            trace_lambda = settings.trace_lambda if self.method == "lstd" else 0.0
-            self.system = LeastSquares(function, copies, settings.gamma, trace_lambda, settings.ridge)
-            self.caution = self.system.caution
-            self.learning_parts += ("system",) if self.method == "lstd" else ()
-        if settings.replay or self.method == "lspi":
-            self.replay = Replay(
-                spaces, copies, settings.buffer_size, 1, settings.gamma, context.generator("replay")
-            )
-            self.replay.reserve(settings.batch_size * copies)
-            self.learning_parts += ("replay",)
+        self._draws = np.zeros(copies)
+
+    def restore_policy(self, state: State) -> None:
+        super().restore_policy(state)
+        self.prepare()  # a checkpoint brings its own features
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         """Within an episode, `observe` has chosen the action already, since SARSA's target needs it."""
@@ -88,14 +105,14 @@ class LinearVFA(Agent):
             self.function.encode(observations, self.here)
             self._encoded = True
         if self.undecided:
-            chosen = self._behave(observations, masks, self.here.outputs, self.rng)
+            chosen = self.behave(observations, masks, self.here.outputs, self.rng)
             for copy in self.undecided:
                 self.actions[copy] = chosen[copy]
             self.undecided = []
         return self.actions
 
     def observe(self, step: Transition) -> None:
-        there, next_actions = self.function.encode(step.next_observations, self.there), self._next_actions
+        there, next_actions = self.function.encode(step.next_observations, self.there), self.next_actions
         if self.fixed:
             next_actions[:] = self.fixed.sample(step.next_observations, step.next_masks, self.rng)
         else:
@@ -103,150 +120,29 @@ class LinearVFA(Agent):
             greedy.epsilon_greedy(
                 there.outputs, step.next_masks, epsilon, self.rng.random(out=self._draws), next_actions
             )
-
-        if self.method == "monte-carlo":
-            self._monte_carlo(step)
-        elif self.method in ("lstd", "lspi"):
-            self._least_squares(step)
-        elif self._replays:
-            self._replay(step)
-        else:
-            self._bootstrap(
-                self.here, step.actions, step.rewards, step.terminated,
-                there.outputs, step.next_observations, step.next_masks, next_actions,
-            )  # fmt: skip
-
-        self.here, self.there, self.actions, self._next_actions = there, self.here, next_actions, self.actions
+        self.learn(step)
+        self.here, self.there, self.actions, self.next_actions = there, self.here, next_actions, self.actions
         if step.ended:
-            self._begin_episodes(step.ended)
+            self.begin_episodes(step.ended)
 
-    def _bootstrap(
-        self,
-        here: Encoded,
-        actions: np.ndarray,
-        rewards: np.ndarray,
-        terminated: np.ndarray,
-        next_q: np.ndarray,
-        next_observations: np.ndarray,
-        next_masks: np.ndarray,
-        next_actions: np.ndarray,
-    ) -> None:
-        """The TD methods, which differ only in the value that they give the next state."""
-        followed = next_actions
-        if self.method == "q-learning":
-            followed = greedy.choose(next_q, next_masks, 0.0, None)
-        elif self.method == "expected-sarsa":
-            next_q = np.vecdot(next_q, self._chances(next_observations, next_masks, next_q))[:, None]
-        self._update(here, actions, rewards, terminated, next_q, followed, next_actions)
+    def learn(self, step: Transition) -> None:
+        """Learn from S, A, r, S' and A'."""
+        raise NotImplementedError
 
-    def _monte_carlo(self, step: Transition) -> None:
-        self.episodes.add(step)
-        for copy in step.ended:  # a time limit is no end, so the estimate stands in for the rest
-            column = 0 if self.function.outputs == 1 else int(self._next_actions[copy, 0])
-            self._learn_episode(copy, 0.0 if step.terminated[copy] else self.there.outputs[copy, column])
-
-    def _learn_episode(self, copy: int, tail: float) -> None:
-        observations, actions, returns = self.episodes.pop(copy, self.settings.gamma, tail)
-        visited = self.function.encode(observations)
-        self._update(
-            visited, actions, returns, np.ones(len(returns), bool), visited.outputs, actions, actions
-        )
-
-    def _replay(self, step: Transition) -> None:
-        self.replay.add(step, step.rewards)
-        batch = self.replay.sample(self.settings.batch_size * len(step.rewards))
-        next_q = self.function.encode(batch.next_observations).outputs
-        self._bootstrap(
-            self.function.encode(batch.observations), batch.actions,
-            batch.returns, batch.discounts == 0, next_q, batch.next_observations, batch.next_masks,
-            self._behave(batch.next_observations, batch.next_masks, next_q, self.rng),
-        )  # fmt: skip
-
-    def _update(
-        self,
-        here: Encoded,
-        actions: np.ndarray,
-        rewards: np.ndarray,
-        terminated: np.ndarray,
-        next_q: np.ndarray,
-        followed: np.ndarray,
-        next_actions: np.ndarray,
-    ) -> None:
-        function = self.function
-        alpha = self._lr(self.steps) / (function.mean_square_norm if self._scale_lr else 1.0)
-        error = traces.td_update(
-            function.weights, function.stride, here.indices, here.values, actions, rewards, terminated,
-            next_q, followed, next_actions, alpha, self._gamma, self._decay, self._trace_kind,
-            _NEGLIGIBLE_TRACE * function.feature_size, self.traces.z, self.traces.live,
-        )  # fmt: skip
-        self.updates += len(rewards)
-        self.metrics["td_error"], self.metrics["learning_rate"] = error / len(rewards), alpha
-        if not error <= self.error_limit:
-            self.error_limit = max(self.error_limit, _DIVERGED * float(np.abs(rewards).sum()))
-            if not error <= self.error_limit:
-                raise self._divergence(alpha)
-
-    def _divergence(self, alpha: float) -> NotFinite:
-        safe = 1 / self.function.mean_square_norm
-        if alpha > safe:
-            cause = f"agent.lr ({alpha:.3g}) is too large for these features. Keep it below {safe:.3g}"
-        elif self.method == "q-learning" or self.settings.replay:
-            cause = "off-policy bootstrapping with shared features is unstable. Try sarsa or a lower lr"
-        else:
-            cause = "the steps are too large. Lower agent.lr or agent.trace_lambda, or use true-online traces"
-        return NotFinite(f"the linear weights diverged: {cause}")
-
-    def _least_squares(self, step: Transition) -> None:
-        if self.method == "lstd":
-            self.system.add(
-                self.here, step.actions, step.rewards, step.terminated, self.there, self._next_actions
-            )
-        else:
-            self.replay.add(step, step.rewards)
-        if not self.times_due(self.settings.solve_every):
-            return
-        weights = self.function.weights
-        for _ in range(self.settings.iterations if self.method == "lspi" else 1):
-            if self.method == "lspi":
-                self._evaluate_greedy_policy()
-            before, weights[:] = weights.copy(), self.system.solve()
-            self.updates += 1
-            if np.array_equal(before, weights):
-                break
-
-    def _evaluate_greedy_policy(self) -> None:
-        """Build the system whose solution is q of the policy that is greedy in the current weights."""
-        self.system.forget()
-        for start in range(0, self.replay.used, _LSPI_CHUNK):
-            batch = self.replay.take(start, min(start + _LSPI_CHUNK, self.replay.used))
-            if len(batch.slots):
-                here, there = map(self.function.encode, (batch.observations, batch.next_observations))
-                actions = batch.actions
-                best = greedy.choose(there.outputs, batch.next_masks, 0.0, None)
-                self.system.add(here, actions, batch.returns, batch.discounts == 0, there, best)
-
-    def _begin_episodes(self, copies: list[int]) -> None:
+    def begin_episodes(self, copies: list[int]) -> None:
         self.undecided = sorted({*self.undecided, *copies})
-        for copy in copies:
-            (self.system if self.method == "lstd" else self.traces).clear(copy)
 
     def abandon_episodes(self, copies: list[int], observations: np.ndarray) -> None:
-        self._begin_episodes(copies)
-        if "replay" in self.learning_parts:
-            self.replay.abandon_episodes(copies)
-        for copy in copies:
-            if self.method == "monte-carlo" and self.episodes.has_steps(copy):
-                column = 0 if self.function.outputs == 1 else int(self.actions[copy, 0])
-                self._learn_episode(copy, self.function.encode(observations).outputs[copy, column])
+        self.begin_episodes(copies)
 
-    def _behave(
+    def behave(
         self, observations: np.ndarray, masks: np.ndarray, q: np.ndarray, rng: np.random.Generator | None
     ) -> np.ndarray:
         if self.fixed:
             return self.fixed.sample(observations, masks, rng)
         return greedy.choose(q, masks, self.epsilon(self.steps), rng)
 
-    def _chances(self, observations: np.ndarray, masks: np.ndarray, q: np.ndarray) -> np.ndarray:
+    def chances(self, observations: np.ndarray, masks: np.ndarray, q: np.ndarray) -> np.ndarray:
         if self.fixed:
             return self.fixed.probabilities(observations, masks)
         return greedy.chances(q, masks, self.epsilon(self.steps))
@@ -255,10 +151,10 @@ class LinearVFA(Agent):
         self, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
     ) -> np.ndarray:
         encoded = self.function.encode(observations, self._single if len(observations) == 1 else None)
-        return self._behave(observations, masks, encoded.outputs, rng)
+        return self.behave(observations, masks, encoded.outputs, rng)
 
     def sampling_chances(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        return self._chances(observations, masks, self.function.encode(observations).outputs)
+        return self.chances(observations, masks, self.function.encode(observations).outputs)
 
     def q_values(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         if self.settings.shape == "state":
@@ -272,3 +168,34 @@ class LinearVFA(Agent):
         if self.fixed:
             return np.asarray(np.vecdot(outputs, self.fixed.probabilities(observations, masks)))
         return greedy.best_value(outputs, masks)
+
+
+class GradientMethod(LinearVFA):
+    """The methods that take steps of size alpha, and that may therefore diverge."""
+
+    learning_parts = (*LinearVFA.learning_parts, "error_limit")
+
+    def prepare(self) -> None:
+        super().prepare()
+        self._lr, self._scale_lr = self.settings.lr.function(), self.settings.scale_lr
+        self.error_limit = 0.0
+
+    def step_size(self) -> float:
+        return self._lr(self.steps) / (self.function.mean_square_norm if self._scale_lr else 1.0)
+
+    def record(self, errors: float, rewards: np.ndarray, alpha: float) -> None:
+        """Count an update for each reward, and stop the run if their errors are beyond all reason."""
+        self.updates += len(rewards)
+        self.metrics["td_error"], self.metrics["learning_rate"] = errors / len(rewards), alpha
+        if not errors <= self.error_limit:
+            self.error_limit = max(self.error_limit, _DIVERGED * float(np.abs(rewards).sum()))
+            if not errors <= self.error_limit:
+                raise NotFinite(f"the linear weights diverged: {self._likely_cause(alpha)}")
+
+    def _likely_cause(self, alpha: float) -> str:
+        safe = 1 / self.function.mean_square_norm
+        if alpha > safe:
+            return f"agent.lr ({alpha:.3g}) is too large for these features. Keep it below {safe:.3g}"
+        if self.settings.method == "q-learning" or self.settings.replay:
+            return "off-policy bootstrapping with shared features is unstable. Try sarsa or a lower lr"
+        return "the steps are too large. Lower agent.lr or agent.trace_lambda, or use true-online traces"

@@ -1,14 +1,71 @@
-"""Each copy's episode so far, kept until Monte Carlo can learn from its returns."""
+"""Steps kept in order until a linear method can learn from them."""
 
-from itertools import accumulate
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from rlcli.spaces import Transition
+from rlcli.spaces import Spaces, Transition
 from rlcli.state import State, Stateful
 
 
+class Steps(NamedTuple):
+    """S, A, r, the discount, S' and A', with a row for each step."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    discounts: np.ndarray
+    next_observations: np.ndarray
+    next_actions: np.ndarray
+
+    def at(self, rows: np.ndarray | slice) -> Self:
+        return self._make(column[rows] for column in self)
+
+    def unlike(self, other: Self) -> np.ndarray:
+        """Which rows go on differently from the same S and A."""
+        differ = (self.rewards != other.rewards) | (self.discounts != other.discounts)
+        return np.asarray(differ | (self.next_actions != other.next_actions).any(axis=1))
+
+
+class RecentSteps(Stateful):
+    """Up to `length` steps of every copy."""
+
+    def __init__(self, spaces: Spaces, copies: int, length: int) -> None:
+        self.count = 0
+        states = np.zeros((2, length, copies, spaces.observations.width), np.float32)
+        actions = np.zeros((2, length, copies, spaces.actions.width), np.float32)
+        flags = np.zeros((2, length, copies), bool)
+        self._columns = [*states, *actions, np.zeros((length, copies)), *flags]
+
+    def add(self, step: Transition, next_actions: np.ndarray) -> bool:
+        """Returns whether there is no room for another."""
+        states, flags = (step.observations, step.next_observations), (step.terminated, step.truncated)
+        row = (*states, step.actions, next_actions, step.rewards, *flags)
+        for column, part in zip(self._columns, row, strict=True):
+            column[self.count] = part
+        self.count += 1
+        return self.count == len(column)
+
+    def pop(self, gamma: float) -> tuple[Steps, np.ndarray]:
+        """The steps in order of time, and whether each ended an episode, as [time, copy]."""
+        here, there, actions, next_actions, rewards, terminated, truncated = (
+            np.concatenate(column[: self.count]) for column in self._columns
+        )
+        ended, self.count = (terminated | truncated).reshape(self.count, -1), 0
+        return Steps(here, actions, rewards, gamma * ~terminated, there, next_actions), ended
+
+    def state(self) -> State:
+        return {"count": self.count, "columns": [column[: self.count] for column in self._columns]}
+
+    def restore(self, state: State) -> None:
+        self.count = state["count"]
+        for column, stored in zip(self._columns, state["columns"], strict=False):
+            column[: self.count] = stored
+
+
 class Episodes(Stateful):
+    """Each copy's episode so far."""
+
     def __init__(self, copies: int, observation_width: int) -> None:
         self._width = observation_width
         self._rows = [bytearray() for _ in range(copies)]  # each step's observation, then its action
@@ -22,15 +79,12 @@ class Episodes(Stateful):
     def has_steps(self, copy: int) -> bool:
         return bool(self._rewards[copy])
 
-    def pop(self, copy: int, gamma: float, tail: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The episode's observations, actions and returns, where `tail` is the value of what would follow."""
-        rows, rewards = np.frombuffer(self._rows[copy], np.float32), self._rewards[copy]
+    def pop(self, copy: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The episode's observations, actions and rewards."""
+        rewards = np.array(self._rewards[copy])
+        rows = np.frombuffer(self._rows[copy], np.float32).reshape(len(rewards), -1)
         self._rows[copy], self._rewards[copy] = bytearray(), []
-        returns = list(
-            accumulate(reversed(rewards), lambda later, reward: reward + gamma * later, initial=tail)
-        )
-        rows = rows.reshape(len(rewards), -1)
-        return rows[:, : self._width].copy(), rows[:, self._width :].copy(), np.array(returns[:0:-1])
+        return rows[:, : self._width].copy(), rows[:, self._width :].copy(), rewards
 
     def state(self) -> State:
         return {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rlcli.engines.linear.features import Basis, FeatureMap, Grid, Raw
+from rlcli.engines.linear.features import Basis, Grid, Raw
 from rlcli.engines.linear.function import LinearFunction
 from rlcli.errors import InputError
 from rlcli.exporting.functions import Observed
@@ -40,9 +40,10 @@ def _active_tiles(grid: Grid, points: Tensor) -> Tensor:
     return ((cells * grid.strides[1:]).sum(2) + np.arange(grid.active) * grid.strides[0]).op("Mod", grid.size)
 
 
-def _dense_features(features: FeatureMap, points: Tensor, bias: bool) -> Tensor:
-    if not isinstance(features, Basis):
-        return points.op("Pad", [0, 0, 0, int(bias)], 1.0)
+def _dense_features(features: Basis | Raw, points: Tensor, bias: bool) -> Tensor:
+    if isinstance(features, Raw):
+        centre, radius = features.scaling
+        return ((points - centre) / radius).op("Pad", [0, 0, 0, int(bias)], 1.0)
     low, high = features.bounds
     u = ((points - low) / (high - low)).clip(0.0, 1.0)
     if features.kind == "fourier":  # runtimes have a cosine only in float32, so the angle is first made small

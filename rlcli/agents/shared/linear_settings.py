@@ -1,8 +1,9 @@
 """The settings of `linear-vfa`, and which of them go together."""
 
+import math
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import ValidationInfo, model_validator
 
 from rlcli.agents.shared.prediction import policy_setting, stochastic_setting
 from rlcli.config.base import Count, Fraction, FractionSchedule, Positive, Schedule, setting
@@ -31,18 +32,35 @@ class LinearSettings(AgentSettings):
     replay: bool = setting(False, "Learn one-step targets from stored experience, not from the latest step.")
     batch_size: Count = setting(8, "replay: transitions replayed after each step.")
     buffer_size: Count = setting(100_000, "replay, lspi: transitions stored.")
-    solve_every: Count = setting(1000, "lstd, lspi: environment steps between solutions.")
+    solve_every: Count = setting(
+        1000, "lstd, lspi: steps between solutions. lspi also waits for a fifth more data."
+    )
     iterations: Count = setting(10, "lspi: the most policy improvements in one solution.")
-    ridge: Positive = setting(1e-4, "lstd, lspi: added to the diagonal, in units of a feature's mean square.")
+    ridge: Positive = setting(
+        1e-4, "lstd, lspi: added to the diagonal, in units of a feature's mean square. 0.1 for lspi."
+    )
+
+    _run_steps: float = math.inf
+
+    @property
+    def run_steps(self) -> float:
+        return self._run_steps
+
+    @property
+    def solves(self) -> bool:
+        return self.method in ("lstd", "lspi")
 
     @model_validator(mode="before")
     @classmethod
     def _defaults_that_depend(cls, given: Any) -> Any:
-        return {"scale_lr": "lr" not in given} | given if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        ridge = {"ridge": 0.1} if given.get("method") == "lspi" else {}
+        return {"scale_lr": "lr" not in given} | ridge | given
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        predicts = self.policy is not None
+    def _consistent(self, info: ValidationInfo) -> Self:
+        predicts = self.prediction is not None
         method = self.method if self.method != "auto" else "td" if predicts else "q-learning"
         needs_q = not predicts or method in ("sarsa", "expected-sarsa")
         shape = self.shape if self.shape != "auto" else "all-actions" if needs_q else "state"
@@ -57,4 +75,6 @@ class LinearSettings(AgentSettings):
             raise ValueError(f"{method} needs action values here. Use shape all-actions or state-action")
         if self.replay and method in ("monte-carlo", "lstd", "lspi"):
             raise ValueError(f"replay is for td, sarsa, expected-sarsa and q-learning, not {method}")
+        if info.context:
+            self._run_steps = info.context["steps"]
         return self.model_copy(update={"method": method, "shape": shape})

@@ -146,30 +146,40 @@ def _basis(
 
 
 class Raw(FeatureMap):
-    """The point itself, then a constant 1 if `bias`."""
+    """The point, less `scaling[0]` and over `scaling[1]`, then a constant 1 if `bias`."""
 
-    def __init__(self, dimensions: int, bias: bool) -> None:
-        self.size = self.active = dimensions + bias
+    def __init__(self, scaling: np.ndarray, bias: bool) -> None:
+        self.scaling = scaling
+        self.size = self.active = scaling.shape[1] + bias
 
     def encode(self, points: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
-        values[:, : points.shape[1]] = points
+        _scale(points, self.scaling, values)
+
+
+@kernel
+def _scale(points: np.ndarray, scaling: np.ndarray, values: np.ndarray) -> None:
+    for i in range(len(points)):
+        for j in range(scaling.shape[1]):
+            values[i, j] = (points[i, j] - scaling[0, j]) / scaling[1, j]
 
 
 class Custom(FeatureMap):
     """A user's class: built from (settings, low, high), then called with points to give dense features."""
 
-    def __init__(self, settings: FeatureSettings, bounds: np.ndarray) -> None:
+    def __init__(self, settings: FeatureSettings, bounds: np.ndarray, origin: np.ndarray) -> None:
+        self._origin = origin if origin.any() else origin.astype(np.float32)  # it sees the raw units
+        corners, bounds = bounds.astype(np.float32) + self._origin, bounds + origin
         plugged, own_settings = settings.plug_in()
         interface = "A feature map has __init__(self, settings, low, high) and __call__(self, points)."
         require_signature(plugged, (own_settings, *bounds), settings.name, interface)
         self._map = plugged(own_settings, *bounds.copy())
         require_signature(self._map, (bounds,), f"{settings.name}.__call__", interface)
-        shape = np.shape(sample := self._map(bounds.astype(np.float32)))
+        shape = np.shape(sample := self._map(corners.copy()))
         if len(shape) != 2 or shape[0] != 2 or not shape[1]:
             raise InputError(
                 f"{settings.name} returned shape {shape} for 2 points. It must be (2, features)."
             )
-        again = plugged(own_settings, *bounds.copy())(bounds.astype(np.float32))
+        again = plugged(own_settings, *bounds.copy())(corners.copy())
         if not np.array_equal(np.asarray(sample, float), np.asarray(again, float), equal_nan=True):
             raise InputError(
                 f"{settings.name} gives other features each time it is built, so its weights could not be "
@@ -179,40 +189,38 @@ class Custom(FeatureMap):
         self._name = settings.name
 
     def encode(self, points: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
-        values[:] = self._map(points)
+        values[:] = self._map(points + self._origin)
         if not np.isfinite(values).all():
             raise NotFinite(f"{self._name} returned a NaN or an infinity")
 
 
-def choose_kind(levels: np.ndarray, few: bool) -> str:
-    """What `auto` means, given how many values each dimension takes (0 for a real number).
+def choose_features(settings: FeatureSettings, levels: np.ndarray, few: bool) -> tuple[str, int, int]:
+    """The kind, `tiles` and `order`, given how many values each dimension takes (0 for a real number).
 
     `few` is for least squares, whose cost grows with the cube of the number of features.
     """
-    if levels.all() and math.prod(levels.tolist()) <= (10**3 if few else 10**5):
-        return "one-hot"
-    if few:
-        return "fourier" if len(levels) <= 4 else "polynomial"
-    return "tiles" if len(levels) <= 8 else "polynomial"
+    kind, order, dimensions = settings.name, settings.order, len(levels)
+    if kind == "auto":
+        if levels.all() and math.prod(levels.tolist()) <= (10**3 if few else 10**5):
+            kind = "one-hot"
+        elif dimensions <= (2 if few else 8):
+            kind = "rbf" if few else "tiles"
+        else:
+            kind, order = "polynomial", 2 if dimensions <= 32 else 1
+    if kind == "rbf":
+        tiles = 6 if dimensions <= 2 else 3
+    else:
+        tiles = 8 if dimensions <= 2 else 6 if dimensions <= 4 else 3
+    return kind, settings.tiles or tiles, order
 
 
-def make_features(
-    settings: FeatureSettings, kind: str, bounds: np.ndarray, levels: np.ndarray, has_action: bool
-) -> FeatureMap:
+def make_grid(
+    settings: FeatureSettings, kind: str, bounds: np.ndarray, levels: np.ndarray, side: int, has_action: bool
+) -> Grid:
     """`has_action` says that the last dimension is the action, which grids never blur."""
-    dimensions = len(levels) - has_action
-    tiles = np.full(len(levels), settings.tiles or (8 if dimensions <= 2 else 6 if dimensions <= 4 else 3))
+    tiles = np.full(len(levels), side)
     if has_action:
         tiles[-1] = levels[-1]
-    if settings.is_custom:
-        return Custom(settings, bounds)
-    if kind == "raw":
-        return Raw(len(levels), settings.bias)
-    if kind in Basis.KINDS:
-        order = settings.order
-        if (settings.name, kind) == ("auto", "polynomial"):
-            order = 2 if dimensions <= 32 else 1
-        return Basis(kind, bounds, order, settings.tiles or (6 if dimensions <= 2 else 3))
     if kind == "tiles":
         return Grid(bounds, levels, tiles, settings.tilings, settings.max_size)
     if kind == "one-hot" and not levels.all():

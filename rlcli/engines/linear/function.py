@@ -2,21 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from rlcli.compiling import kernel
 from rlcli.config.schema import FeatureSettings
 from rlcli.engines.inputs import Inputs
-from rlcli.engines.linear.features import choose_kind, make_features
+from rlcli.engines.linear.bounds import choose_bounds, raw_scaling
+from rlcli.engines.linear.features import Basis, Custom, FeatureMap, Grid, Raw, choose_features, make_grid
 from rlcli.errors import InputError
-from rlcli.spaces import UNBOUNDED, Observations
-from rlcli.state import State, Stateful, require_memory
+from rlcli.spaces import Observations
+from rlcli.state import State, Stateful, require_memory, scatter
 
 Shape = Literal["state", "state-action", "all-actions"]
 
-_MARGIN = 0.25  # of the sampled range, added on each side of an estimated bound
+_DESIGN = ("kind", "tiles", "order", "bounds", "scaling")  # what was chosen or measured to make the features
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,7 @@ class Encoded:
 
 
 class LinearFunction(Stateful):
-    saved = ("bounds", "mean_square_norm", "feature_size", "weights")
+    saved = (*_DESIGN, "mean_square_norm", "feature_size", "weights")
 
     def __init__(
         self,
@@ -49,43 +50,65 @@ class LinearFunction(Stateful):
             raise InputError(
                 "linear-vfa cannot read images. Use dqn or ppo, or the FlattenObservation wrapper."
             )
-        self.settings, self.shape = settings, shape
+        self.settings, self.shape, self._layout = settings, shape, layout
         self.outputs = 1 if shape == "state" else actions
         self.rows_per_state = actions if shape == "state-action" else 1
-        levels = np.where(layout.whole & (layout.high - layout.low < 2**24), layout.high - layout.low + 1, 0)
-        self.kind = choose_kind(levels.astype(int), few) if settings.name == "auto" else settings.name
+        self._countable = layout.whole & (layout.high - layout.low < 2**24)
+        levels = self._levels(np.array([layout.low, layout.high]))
+        self.kind, self.tiles, self.order = choose_features(settings, levels, few)
         self.inputs = Inputs(layout, normalize=False)
-        self.points: Callable[[np.ndarray], np.ndarray] = (
-            self.inputs if self.kind == "raw" else layout.columns
-        )
 
-        seen = sample() if sample else np.zeros((1, layout.width), np.float32)
-        self.bounds = _bounds(settings, layout, layout.columns(seen))
-        self._levels = np.where(levels > 0, self.bounds[1] - self.bounds[0] + 1, 0).astype(int)
-        if self.kind == "raw":
-            self._levels = np.zeros(self.inputs.size, int)
-        self._build_features()
-        self.stride = self.features.size if shape == "all-actions" else 0
-        size = self.features.size * (actions if shape == "all-actions" else 1)
-        require_memory(8 * size, f"A table of {size:,} weights", "Use fewer features.")
-        self.weights = np.zeros(size)
-        seen = seen[:: max(1, len(seen) * self.features.active * self.rows_per_state // 10**6)]
-        measured = np.square(self.encode(seen).values).sum(1).mean() if sample else 1.0
-        self.mean_square_norm = float(measured) or 1.0
+        seen = sample() if sample else None
+        columns = None if seen is None else layout.columns(seen)
+        self.bounds = choose_bounds(settings, layout, columns, is_table=self.kind == "one-hot")
+        self.scaling = (
+            raw_scaling(self.bounds, layout, settings.bias) if self.kind == "raw" else np.zeros((2, 0))
+        )
+        self._build()
+        self.mean_square_norm = 1.0
+        if seen is not None:
+            seen = seen[:: max(1, len(seen) * self.features.active * self.rows_per_state // 10**6)]
+            self.mean_square_norm = float(np.square(self.encode(seen).values).sum(1).mean()) or 1.0
         self.feature_size = (self.mean_square_norm / self.features.active) ** 0.5
 
-    def _build_features(self) -> None:
-        bounds, levels, has_action = self.bounds, self._levels, self.shape == "state-action"
-        if has_action:
-            bounds = np.column_stack([bounds, [0, self.outputs - 1]])
-            levels = np.append(levels, self.outputs)
-        if self.kind not in ("one-hot", "aggregation", "tiles"):  # these divide by the span
-            bounds = np.array([bounds[0], np.where(bounds[1] > bounds[0], bounds[1], bounds[0] + 1)])
-        self.features = make_features(self.settings, self.kind, bounds, levels, has_action)
+    def _levels(self, bounds: np.ndarray) -> np.ndarray:
+        """How many values each dimension takes, or 0 for a real number."""
+        return np.where(self._countable, bounds[1] - bounds[0] + 1, 0).astype(int)
+
+    def _build(self) -> None:
+        """The features, and weights of 0."""
+        settings, kind, has_action = self.settings, self.kind, self.shape == "state-action"
+        bounds, levels, origin, scaling = (
+            self.bounds,
+            self._levels(self.bounds),
+            self._layout.origin,
+            self.scaling,
+        )
+        if has_action:  # it is one more dimension
+            bounds, levels = np.column_stack([bounds, [0, self.outputs - 1]]), np.append(levels, self.outputs)
+            origin, scaling = np.append(origin, 0), np.column_stack([scaling, [0, 1]])
+        spread = np.array([bounds[0], np.where(bounds[1] > bounds[0], bounds[1], bounds[0] + 1)])
+        self.features: FeatureMap
+        if settings.is_custom:
+            self.features = Custom(settings, spread, origin)
+        elif kind == "raw":
+            self.features = Raw(scaling, settings.bias)
+        elif kind in Basis.KINDS:
+            self.features = Basis(kind, spread, self.order, self.tiles)
+        else:
+            self.features = make_grid(settings, kind, bounds, levels, self.tiles, has_action)
+        self.points: Callable[[np.ndarray], np.ndarray] = (
+            self.inputs if kind == "raw" else self._layout.columns
+        )
+        self.stride = self.features.size if self.shape == "all-actions" else 0
+        size = self.features.size * (self.outputs if self.stride else 1)
+        require_memory(8 * size, f"A table of {size:,} weights", "Use fewer features.")
+        self.weights = np.zeros(size)
 
     def restore(self, state: State) -> None:
+        scatter(self, _DESIGN, state)
+        self._build()
         super().restore(state)
-        self._build_features()
 
     def buffers(self, states: int) -> Encoded:
         return Encoded(*self.features.buffers(states * self.rows_per_state), np.zeros((states, self.outputs)))
@@ -100,6 +123,32 @@ class LinearFunction(Stateful):
         _dot(self.weights, encoded.indices, encoded.values, self.stride, encoded.outputs)
         return encoded
 
+    def taken(self, encoded: Encoded, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """x(S, A) for each state: which weights it touches, and its values there."""
+        if self.outputs == 1:
+            return encoded.indices, encoded.values
+        chosen = actions.astype(np.int64)
+        if self.stride:
+            return encoded.indices + chosen * self.stride, encoded.values
+        rows = np.arange(0, len(encoded.indices), self.outputs) + chosen[:, 0]
+        return encoded.indices[rows], encoded.values[rows]
+
+    def matrix(self, observations: np.ndarray, actions: np.ndarray) -> Any:
+        """x(S, A) as a matrix with a column for each weight. It is sparse if the features are."""
+        active, x = self.taken(self.encode(observations), actions)
+        shape = len(x), len(self.weights)
+        if isinstance(self.features, Grid):
+            from scipy.sparse import csr_array
+
+            return csr_array((x.flatten(), active.flatten(), np.arange(0, x.size + 1, x.shape[1])), shape)
+        np.put_along_axis(dense := np.zeros(shape), active, x, axis=1)
+        return dense
+
+
+def value_of(outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    """Each state's output for its action, or its only one."""
+    return outputs[np.arange(len(outputs)), actions[:, 0].astype(int) if outputs.shape[1] > 1 else 0]
+
 
 @kernel
 def _dot(
@@ -112,28 +161,3 @@ def _dot(
             for k in range(indices.shape[1]):
                 total += weights[indices[row, k] + a * stride] * values[row, k]
             outputs[i, a] = total
-
-
-def _bounds(settings: FeatureSettings, layout: Observations, seen: np.ndarray) -> np.ndarray:
-    """Each dimension's bounds: from the config, else from the space, else from the sample."""
-    least, most = seen.min(0).astype(float), seen.max(0).astype(float)
-    margin = np.where(most > least, _MARGIN * (most - least), np.maximum(abs(most), 1))
-    bounds = np.array([layout.low, layout.high])
-    bounds = np.where(abs(bounds) < UNBOUNDED, bounds, [least - margin, most + margin])
-    for side, key, given in zip(bounds, ("low", "high"), (settings.low, settings.high), strict=True):
-        if given is not None and len(given) != len(side):
-            raise InputError(
-                f"agent.features.{key} has {len(given)} numbers, but an observation has {len(side)}."
-            )
-        for dimension, value in enumerate(given or ()):
-            side[dimension] = side[dimension] if value is None else value
-    if settings.low and settings.high:
-        for low, high in zip(settings.low, settings.high, strict=True):
-            if low is not None and high is not None and low >= high:
-                raise InputError(
-                    f"agent.features.low ({low:g}) must be below agent.features.high ({high:g})."
-                )
-    bounds[1] = np.where(
-        (bounds[1] > bounds[0]) | (layout.whole & (bounds[1] == bounds[0])), bounds[1], bounds[0] + 1
-    )
-    return bounds
