@@ -177,11 +177,12 @@ class GradientMethod(LinearVFA):
 
     def prepare(self) -> None:
         super().prepare()
-        self._lr, self._scale_lr = self.settings.lr.function(), self.settings.scale_lr
+        self._lr = self.settings.lr.function()
+        self._lr_divisor = self.function.mean_square_norm if self.settings.scale_lr else 1.0
         self.error_limit = 0.0
 
     def step_size(self) -> float:
-        return self._lr(self.steps) / (self.function.mean_square_norm if self._scale_lr else 1.0)
+        return self._lr(self.steps) / self._lr_divisor
 
     def record(self, errors: float, rewards: np.ndarray, alpha: float) -> None:
         """Count an update for each reward, and stop the run if their errors are beyond all reason."""

@@ -18,8 +18,8 @@ class Steps(NamedTuple):
     next_observations: np.ndarray
     next_actions: np.ndarray
 
-    def at(self, rows: np.ndarray | slice) -> Self:
-        return self._make(column[rows] for column in self)
+    def at(self, rows: np.ndarray | slice) -> "Steps":
+        return Steps(*(column[rows] for column in self))
 
     def unlike(self, other: Self) -> np.ndarray:
         """Which rows go on differently from the same S and A."""
@@ -35,7 +35,7 @@ class RecentSteps(Stateful):
         states = np.zeros((2, length, copies, spaces.observations.width), np.float32)
         actions = np.zeros((2, length, copies, spaces.actions.width), np.float32)
         flags = np.zeros((2, length, copies), bool)
-        self._columns = [*states, *actions, np.zeros((length, copies)), *flags]
+        self._columns: list[np.ndarray] = [*states, *actions, np.zeros((length, copies)), *flags]
 
     def add(self, step: Transition, next_actions: np.ndarray) -> bool:
         """Returns whether there is no room for another."""

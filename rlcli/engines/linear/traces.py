@@ -15,7 +15,8 @@ _NEGLIGIBLE = 1e-6  # of a typical feature's size
 class Traces(Stateful):
     def __init__(self, function: LinearFunction, copies: int, lasting: bool) -> None:
         """A trace that is not `lasting` is forgotten at every step."""
-        self._function, self._negligible = function, _NEGLIGIBLE if lasting else np.inf
+        self._stride = function.stride
+        self._faded = _NEGLIGIBLE * function.feature_size if lasting else np.inf
         room = len(function.weights) if lasting else function.features.active
         require_memory(20 * copies * room, "The eligibility traces", "Use fewer features or environments.")
         self.counts, self.features = np.zeros(copies, np.int64), np.zeros((copies, room), np.uint32)
@@ -25,9 +26,7 @@ class Traces(Stateful):
 
     def visit(self, here: Encoded, actions: np.ndarray) -> Live:
         """Drop the features whose traces have faded, and bring those of x(S, A) to life."""
-        function = self._function
-        faded = self._negligible * function.feature_size
-        _visit(self._live, self._places, faded, here.indices, here.values, actions, function.stride)
+        _visit(self._live, self._places, self._faded, here.indices, here.values, actions, self._stride)
         return self._live
 
     def clear(self, copies: list[int]) -> None:
