@@ -17,6 +17,9 @@ def migrate(header: dict[str, Any], state: State) -> None:
     learning = state.get("learning", {})
     if "system" in learning:
         learning |= learning.pop("system") | {"recent": {"count": 0, "columns": []}}
+        learning["z"] = np.asarray(learning["z"]) / (
+            agent["gamma"] * agent["trace_lambda"] or 1
+        )  # had decayed
     if learning and agent["method"] == "lspi":
         learning["solved_at"] = header["steps"] - header["steps"] % agent["solve_every"]
 
