@@ -2,8 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The release that the tests and figures use. `make TORCH=torch` takes the newest.
-TORCH ?= torch==2.13.0
+# The release that the tests and figures use, where it has wheels. `make TORCH=torch` takes the newest.
+TORCH ?= torch==2.13.0; python_version < "3.15"
 
 .DEFAULT_GOAL := train
 .PHONY: train test test-cuda lint wheel

@@ -15,6 +15,7 @@ from fixtures.many import TINY, crawling, faulty_config, final, statuses, write_
 
 import rlcli
 
+pytest.importorskip("ray")
 pytestmark = pytest.mark.xdist_group("ray")
 
 
