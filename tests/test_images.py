@@ -96,6 +96,7 @@ def test_a_family_trains_resumes_exactly_and_evaluates(env, agent, image, kernel
     assert rlcli.evaluate(part, episodes=1, seed=0).mean_return == whole.mean_return
     policy = rlcli.load(part)
     assert [leaf.image_shape for leaf in policy.spaces.observations.images] == [image]
+    assert policy.spaces.observations.images[0].standardized == env.startswith("MiniGrid")
     weights = policy.checkpoint.state["policy"]["online.weights" if agent == "dqn" else "actor.weights"]
     assert weights["named"]["image0.conv0.weight"].shape == kernels
 

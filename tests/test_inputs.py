@@ -96,6 +96,14 @@ def test_boards_of_flags_and_pictures_keep_their_contrast_and_their_size(shape, 
     assert 4 * Inputs(layout, True).width == 4 * layout.width == seen[0].nbytes
 
 
+def test_quiet_cells_stay_quiet_unless_they_are_in_another_unit():
+    spreads = np.array([[100, 100, 25, 1e-2, 1e-6], [1, 1, 1, 1, 1]])  # a channel, then a column
+    seen = np.random.default_rng(0).normal(50, spreads[:, None], (500, 2, 5, 5))
+    found = network_inputs(layout_of(spaces.Box(-1e9, 1e9, (2, 5, 5), float), list(seen[:6])), seen)
+    expected = [[0.5, 0.5, 0.125, 0.5, 0.5], [0.5] * 5]
+    np.testing.assert_allclose(found.reshape(seen.shape).std(axis=(0, 2)), expected, rtol=0.15)
+
+
 def test_a_standardised_board_is_stored_at_a_byte_a_cell():
     assert layout_of(cases.SmallCodes.observation_space, [cases.SmallCodes().reset()[0]]).width == 37
 
@@ -143,7 +151,7 @@ class MeterGrid(cases.Pick):
     ],
 )
 def test_the_cue_is_learned_and_read_again_once_loaded_or_exported(env, agent):
-    run, copy = train(env, QUICK[agent], 3000 if env is cases.PriceWindow else 1200), env()
+    run, copy = train(env, QUICK[agent], 1500), env()
     assert run.mean_return >= 9.5
     policy, session = rlcli.load(run), onnxruntime.InferenceSession(rlcli.export(run).file)
     for seed in range(8):

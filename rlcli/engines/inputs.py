@@ -7,11 +7,14 @@ categories one-hot, then the other images still packed. Those are boards of flag
 import numpy as np
 
 from rlcli.compiling import kernel
-from rlcli.spaces import Observations
+from rlcli.spaces import Leaf, Observations
 from rlcli.state import Stateful
 
 LIMIT = 10.0  # standard deviations at which a normalised number is clipped
 COUNT, MEAN, SQUARES, SCALE = range(4)  # the rows of `Inputs.moments`
+
+_CELL_SPREAD = 0.5  # that of a flag which is up half of the time, so that all boards reach a CNN at one size
+_SAME_UNIT = 10.0  # a cell this many times quieter than its channel's loudest may well be in another unit
 
 
 class Inputs(Stateful):
@@ -30,6 +33,8 @@ class Inputs(Stateful):
         self.extremes = np.outer([np.inf, -np.inf], self.moments[SCALE])  # the least and the most seen
         self.size = layout.bytes + layout.reals + int(layout.classes.sum())
         self.width = self.pixels + self.size + sum(image.words for image in self._packed)
+        self._limit = LIMIT if normalize else np.inf
+        self._channels = _channels_of(self._standardized)
         self._only_packed = not (self.pixels or self.size)
         self._as_they_are = not (normalize or self.pixels or layout.bytes or layout.categories)
 
@@ -41,8 +46,12 @@ class Inputs(Stateful):
             rows = self._unpacked(rows)
         elif self.layout.bytes:
             rows = self.layout.columns(rows)
+        if learn:
+            _measure(rows, self.moments, self.extremes, self.normalize)
+            if self.pixels:
+                _share_scales(self.moments, self._channels)
         inputs = np.empty((len(rows), self.width), np.float32)
-        _prepare(rows, self.moments, self.extremes, self.layout.classes, learn, self.normalize, inputs)
+        _prepare(rows, self.moments, self.layout.classes, self._limit, inputs)
         return inputs
 
     def _unpacked(self, rows: np.ndarray) -> np.ndarray:
@@ -52,31 +61,60 @@ class Inputs(Stateful):
         return np.concatenate(columns + words, axis=1, dtype=np.float32)
 
 
+def _channels_of(images: list[Leaf]) -> np.ndarray:
+    """The columns of the images' pixels, channel after channel, with -1 after each channel."""
+    columns, start = [np.empty(0, np.int64)], 0
+    for image in images:
+        cells = np.arange(start, start := start + image.size).reshape(image.shape).transpose(image.image_axes)
+        columns += [np.append(channel, -1) for channel in cells.reshape(image.image_shape)]
+    return np.concatenate(columns)
+
+
 @kernel
-def _prepare(
-    rows: np.ndarray,
-    moments: np.ndarray,
-    extremes: np.ndarray,
-    classes: np.ndarray,
-    learn: bool,
-    normalize: bool,
-    inputs: np.ndarray,
-) -> None:
+def _share_scales(moments: np.ndarray, channels: np.ndarray) -> None:
+    """Give the cells of a channel the scale of its loudest, as they share a filter: quiet cells stay quiet.
+
+    A cell whose spread is out of all proportion to that one's keeps a scale of its own.
+    """
+    count, squares, scale = moments[COUNT], moments[SQUARES], moments[SCALE]
+    start, loudest = 0, 0.0
+    for stop in range(len(channels)):
+        if channels[stop] >= 0:
+            loudest = max(loudest, squares[channels[stop]])
+            continue
+        for k in range(start, stop):
+            j = channels[k]
+            if squares[j] > 0:
+                alike = 1 / (1 + (loudest / (_SAME_UNIT**2 * squares[j])) ** 2)
+                scale[j] = _CELL_SPREAD * np.sqrt(count[j] / (alike * loudest + (1 - alike) * squares[j]))
+        start, loudest = stop + 1, 0.0
+
+
+@kernel
+def _measure(rows: np.ndarray, moments: np.ndarray, extremes: np.ndarray, normalize: bool) -> None:
     count, mean, squares, scale = moments[COUNT], moments[MEAN], moments[SQUARES], moments[SCALE]
     least, most = extremes[0], extremes[1]
-    numbers, limit = len(mean), LIMIT if normalize else np.inf
-    for i in range(len(rows) if learn else 0):
-        for j in range(numbers):
+    for i in range(len(rows)):
+        for j in range(len(mean)):
             least[j], most[j] = min(least[j], rows[i, j]), max(most[j], rows[i, j])
-    if learn and normalize:  # Welford's method. No epsilon, so that it works at every scale.
-        for i in range(len(rows)):
-            for j in range(numbers):
-                count[j] += 1
-                surprise = rows[i, j] - mean[j]
-                mean[j] += surprise / count[j]
-                squares[j] += surprise * (rows[i, j] - mean[j])
-        for j in range(numbers):
-            scale[j] = np.sqrt(count[j] / squares[j]) if squares[j] > 0 else 1.0
+    if not normalize:
+        return
+    for i in range(len(rows)):  # Welford's method. No epsilon, so that it works at every scale.
+        for j in range(len(mean)):
+            count[j] += 1
+            surprise = rows[i, j] - mean[j]
+            mean[j] += surprise / count[j]
+            squares[j] += surprise * (rows[i, j] - mean[j])
+    for j in range(len(mean)):
+        scale[j] = np.sqrt(count[j] / squares[j]) if squares[j] > 0 else 1.0
+
+
+@kernel
+def _prepare(
+    rows: np.ndarray, moments: np.ndarray, classes: np.ndarray, limit: float, inputs: np.ndarray
+) -> None:
+    mean, scale = moments[MEAN], moments[SCALE]
+    numbers = len(mean)
     for i in range(len(rows)):
         row, out = rows[i], inputs[i]
         for j in range(numbers):
