@@ -12,11 +12,12 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
-from fixtures.many import TINY
+from fixtures.many import TINY, wait_for
+from threadpoolctl import ThreadpoolController
 
 import rlcli
 from rlcli.config.sources import draft_from
-from rlcli.engines.backend import allotted
+from rlcli.engines.backend import Backend, allotted
 from rlcli.processes import SHORT_SPINS
 from rlcli.store.files import write_text
 from rlcli.store.folder import RunFolder
@@ -168,6 +169,20 @@ def test_auto_takes_the_cores_that_it_may_use(six_cores, monkeypatch, asked, thr
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
     assert hardware(device="cpu") == ("cpu", threads)
     assert hardware(device="cpu", threads=3) == ("cpu", 3)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is for GNU's OpenMP")
+def test_a_host_that_loaded_torch_first_gets_the_sleeping_team_that_cuts_its_spinning(monkeypatch):
+    import torch  # noqa: F401
+
+    if not ThreadpoolController().select(prefix="libgomp").lib_controllers:
+        pytest.skip("torch has another OpenMP here")
+    for name in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY"):
+        monkeypatch.delenv(name, raising=False)
+    with Backend("torch", "cpu", 2, "").limited_threads():
+        during = set(os.listdir("/proc/self/task"))
+    cores = len(os.sched_getaffinity(0))
+    wait_for(lambda: len(during - set(os.listdir("/proc/self/task"))) > cores)
 
 
 def test_a_cnn_whose_update_is_shorter_than_a_time_slice_has_one_thread(six_cores):

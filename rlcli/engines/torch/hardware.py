@@ -1,9 +1,13 @@
 """Which devices torch can really use here, and its threads."""
 
+import ctypes
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 
 import torch
+from threadpoolctl import ThreadpoolController
 
 from rlcli.errors import InputError
 
@@ -35,10 +39,25 @@ def require_device(device: str) -> None:
 
 
 @contextmanager
+def _short_spins() -> Iterator[None]:
+    """Cut the spinning of idle threads in a host that loaded torch without `SHORT_SPINS`.
+
+    GNU's OpenMP hardly spins while it has more threads than cores, so a team of them sleeps meanwhile.
+    """
+    with ThreadPoolExecutor(1) as owner:  # a team lasts as long as the thread that started it
+        if hasattr(os, "sched_getaffinity") and not {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ):
+            for found in ThreadpoolController().select(prefix="libgomp").lib_controllers:
+                gomp, team = ctypes.CDLL(found.filepath), len(os.sched_getaffinity(0)) + 1
+                owner.submit(gomp.GOMP_parallel, gomp.omp_get_thread_num, None, team, 0).result()
+        yield
+
+
+@contextmanager
 def torch_threads(threads: int) -> Iterator[None]:
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        yield
+        with _short_spins() if threads > 1 else nullcontext():
+            yield
     finally:
         torch.set_num_threads(before)
