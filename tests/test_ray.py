@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from fixtures.many import TINY, crawling, faulty_config, final, statuses, write_config
+from fixtures import many
+from fixtures.many import TINY, crawling, final, statuses, write_config
 
 import rlcli
 
@@ -32,9 +33,20 @@ def ray():
             yield ("--ray", address), env
 
 
+def faulty_config(**changes):
+    """Its cues are named in its code: a folder in `kwargs` would be copied to the nodes."""
+    config, cues = many.faulty_config(
+        **{"env": {"id": "faulty.py:Faulty", "max_episode_steps": 50}} | changes
+    )
+    code = Path("code/faulty.py")
+    code.write_text(code.read_text().replace('cues="cues"', f"cues={str(cues)!r}"))
+    return config, cues
+
+
 def test_runs_equal_local_ones_though_a_worker_is_killed_and_the_code_is_shipped(cli, ray):
     (there, env), (config, cues) = ray, faulty_config()
     (cues / "die").touch()
+    Path("xxhash.py").write_text("raise SystemExit('a worker imported from the working directory')")
     done = cli("train", config, "--seeds", 3, *there, "--out", "g", "--json", env=env)
     assert statuses(done.json) == ["finished"] * 3 and "lost its worker" in done.err
     assert [final(f"g/seed-{seed}") for seed in range(3)] == [
