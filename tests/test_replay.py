@@ -13,6 +13,7 @@ from probes import PPO, Noise, assemble, drive
 from rlcli.engines.inputs import Inputs
 from rlcli.experience.priorities import PrioritizedReplay
 from rlcli.experience.replay import Replay
+from rlcli.experience.rewards import RewardScale
 from rlcli.experience.rollout import Rollout
 from rlcli.spaces import Spaces, Transition
 
@@ -219,14 +220,18 @@ def test_advantages_are_the_discounted_sum_of_an_episodes_td_errors(seed, copies
         return np.sin(inputs[..., 0])
 
     experience, unit = Experience(seed, copies, 1, ending), 2.5
-    rollout = Rollout(Inputs(experience.spaces.observations, False), experience.spaces.actions, copies, 4)
+    rollout = Rollout(
+        Inputs(experience.spaces.observations, False), experience.spaces.actions, copies, length
+    )
+    scale = RewardScale(GAMMA, copies)
+    scale.moments[-1] = unit
     for start in (0, length):  # the second must not inherit the first's endings
         for _ in range(length):
             step = experience.next()
             rollout.begin(step.observations)
             rollout.add(step, step.rewards)
         values = value(rollout.flat(rollout.inputs))
-        found = rollout.advantages(values, value, step.next_observations, unit, GAMMA, trace)
+        found = rollout.advantages(values, value, scale, GAMMA, trace)
         expected = np.zeros((length, copies))
         for t, i in np.ndindex(expected.shape):
             for k, s in enumerate(experience.window(i, start + t, length - t)):
@@ -234,4 +239,4 @@ def test_advantages_are_the_discounted_sum_of_an_episodes_td_errors(seed, copies
                 delta = s.rewards[i] / unit + later - value(s.observations[i])
                 expected[t, i] += (GAMMA * trace) ** k * delta
         np.testing.assert_allclose(found, expected.ravel(), atol=1e-5)
-        rollout.drop(length)
+        rollout.clear()

@@ -14,23 +14,18 @@ import numpy as np
 
 from rlcli.agents.base import Context
 from rlcli.agents.shared.neural import lr_setting, network_setting
-from rlcli.agents.shared.policy_gradient import PolicyGradientAgent, PolicyGradientSettings, standardize
-from rlcli.config.base import Count, Fraction, Schedule, setting
+from rlcli.agents.shared.on_policy import RolloutSettings
+from rlcli.agents.shared.policy_gradient import PolicyGradientAgent, PolicyGradientSettings, standardized
+from rlcli.config.base import Schedule, setting
 from rlcli.config.schema import NetworkSettings
 from rlcli.experience.rollout import explained_variance
-from rlcli.spaces import Transition
 
 
-class ActorCriticSettings(PolicyGradientSettings):
+class ActorCriticSettings(PolicyGradientSettings, RolloutSettings):
     lr: Schedule = lr_setting(1e-3, 5e-5)
     network: NetworkSettings = network_setting(activation="tanh", layer_norm=True)
-    rollout_steps: Count = setting(32, "Steps of each environment between updates.")
-    gae_lambda: Fraction = setting(0.9, "0 is one-step TD; 1 is the n-step return.")
     critic: Literal["v", "q"] = setting("v", "What the critic learns: V(s) or Q(s, a).")
     normalize_advantages: bool = setting(False, "Standardise the advantages of each batch.")
-
-    def rows_per_update(self, num_envs: int) -> int:
-        return self.rollout_steps * num_envs
 
 
 class ActorCritic(PolicyGradientAgent):
@@ -40,31 +35,24 @@ class ActorCritic(PolicyGradientAgent):
     settings: ActorCriticSettings
 
     def __init__(self, settings: ActorCriticSettings, context: Context) -> None:
-        super().__init__(settings, context, settings.critic, settings.rollout_steps)
+        super().__init__(settings, context, settings.critic)
+        self.rollout = self.rollout_of(settings)
 
-    def observe(self, step: Transition) -> None:
-        self.rollout.add(step, self.scale.observe(step))
-        if self.rollout.length == self.settings.rollout_steps:
-            self.learn(step.next_observations)
-            self.rollout.drop(self.rollout.length)
+    def learn(self) -> None:
+        inputs, masks, actions = self.rollout.columns()
+        outputs, critic = self.forward(inputs)  # the critic's outputs are V(s), then any w(s)
+        likelihood = self.policy.likelihood(outputs, masks, actions)
+        values = critic[:, 0]
+        advantages = self.advantages(values)
+        returns = values + advantages
 
-    def learn(self, next_observations: np.ndarray) -> None:
-        settings, rollout, unit = self.settings, self.rollout, self.scale.unit
-        outputs, critic = self.forward(rollout.flat(rollout.inputs))
-        likelihood = self.policy.likelihood(
-            outputs, rollout.flat(rollout.masks), rollout.flat(rollout.actions)
-        )
-        estimates = critic[:, 0]
-        advantages = rollout.advantages(
-            estimates, self.state_values, next_observations, unit, settings.gamma, settings.gae_lambda
-        )
-        returns, slopes = estimates + advantages, None
-        if settings.critic == "q":
-            advantages = (critic[:, 1:] * likelihood.score).sum(axis=1)
-            estimates = estimates + advantages
-            slopes = np.insert(likelihood.score, 0, 1, axis=1)
-        if settings.normalize_advantages:
-            standardize(advantages)
+        estimates, slopes = values, None
+        if self.settings.critic == "q":
+            advantages = np.vecdot(critic[:, 1:], likelihood.score)
+            estimates = values + advantages
+            slopes = np.insert(likelihood.score, 0, 1, axis=1)  # dQ / dV is 1, and dQ / dw is the score
+        if self.settings.normalize_advantages:
+            advantages = standardized(advantages)
         self.descend(advantages, likelihood, len(advantages), (estimates - returns)[:, None], slopes)
         self.metrics["explained_variance"] = explained_variance(estimates, returns)
 

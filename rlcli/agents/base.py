@@ -126,3 +126,19 @@ class Agent(ABC):
 
     def _learning_names(self) -> tuple[str, ...]:
         return ("updates", "metrics", *self.learning_parts)
+
+
+class StoringAgent(Agent):
+    """An agent that stores experience and learns from it in separate steps, so any source can feed it."""
+
+    def observe(self, step: Transition) -> None:
+        self.store(step)
+        self.update()
+
+    @abstractmethod
+    def store(self, step: Transition) -> None:
+        """Keep what the actions led to. It changes no weight."""
+
+    @abstractmethod
+    def update(self) -> None:
+        """Do the learning that the last step made due, from what is stored."""

@@ -13,11 +13,34 @@ import numpy as np
 from rlcli.agents.base import Context
 from rlcli.agents.shared import greedy
 from rlcli.agents.shared.neural import NeuralAgent, NeuralSettings, lr_setting
-from rlcli.compiling import kernel
+from rlcli.compiling import rule
 from rlcli.config.base import MAX_COUNT, Count, Fraction, FractionSchedule, Schedule, setting
 from rlcli.experience.priorities import PrioritizedReplay
 from rlcli.experience.replay import Batch, Replay
 from rlcli.spaces import Transition
+
+
+@rule
+def td_gradient(
+    q: np.ndarray,
+    action: np.ndarray,
+    reward: np.ndarray,
+    discount: np.ndarray,
+    next_q: np.ndarray,
+    best_action: np.ndarray,
+    huber: bool,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The gradient of L with respect to `q`, each row's error, and L. `discount` is 0 after a termination."""
+    choices = np.arange(q.shape[1])
+    taken, best = action == choices, best_action == choices
+    target = reward + discount * (next_q * best).sum(1)
+    error = (q * taken).sum(1) - target
+    if huber:
+        slope = np.minimum(np.maximum(error, -1), 1)
+        loss = slope * (error - slope / 2)
+    else:
+        slope, loss = 2 * error, error * error
+    return taken * slope[:, None] / len(q), error, loss.mean()
 
 
 class DQNSettings(NeuralSettings):
@@ -47,29 +70,17 @@ class DQNSettings(NeuralSettings):
     def rows_per_update(self, num_envs: int) -> int:
         return self.batch_size
 
+    def wait(self, num_envs: int) -> int:
+        """The steps before any burst. Each copy must have a whole n-step transition."""
+        return max(self.learning_starts, self.n_step * num_envs - 1)
 
-@kernel
-def td_gradient(
-    q: np.ndarray,
-    actions: np.ndarray,
-    returns: np.ndarray,
-    unit: float,
-    discounts: np.ndarray,
-    next_q: np.ndarray,
-    next_actions: np.ndarray,
-    huber: bool,
-    errors: np.ndarray,
-) -> float:
-    """Replace `q` with the loss's gradient with respect to it, fill `errors`, and return the loss."""
-    loss = 0.0
-    for i in range(len(q)):
-        target = returns[i] / unit + discounts[i] * next_q[i, int(next_actions[i, 0])]
-        errors[i] = error = q[i, int(actions[i, 0])] - target
-        slope = min(max(error, -1.0), 1.0) if huber and error == error else 2 * error
-        loss += slope * (error - slope / 2) if huber else error * error
-        for a in range(q.shape[1]):
-            q[i, a] = slope / len(q) if a == actions[i, 0] else 0
-    return loss / len(q)
+    def first_update(self, num_envs: int) -> tuple[int, str]:
+        first_burst = (self.wait(num_envs) // self.train_every + 1) * self.train_every
+        if self.train_every > self.wait(num_envs):
+            return first_burst, "agent.train_every"
+        if self.learning_starts == self.wait(num_envs):
+            return first_burst, "agent.learning_starts"
+        return first_burst, "agent.n_step or env.num_envs"
 
 
 def dueling_map(actions: int) -> np.ndarray:
@@ -105,8 +116,7 @@ class DQN(NeuralAgent):
         )
         self.replay.reserve(settings.batch_size)
         self.learning_parts += ("online.optimizer", "target.weights", "replay")
-        self._starts = max(settings.learning_starts, settings.n_step * copies - 1)
-        self._next_due = 0  # no burst or copy falls due before this step
+        self._wait = settings.wait(copies)
         self._draws, self._q = np.zeros(copies), np.zeros((copies, actions), np.float32)
         self._actions = np.zeros((copies, 1), np.float32)
 
@@ -122,33 +132,36 @@ class DQN(NeuralAgent):
         greedy.epsilon_greedy(self._q, masks, epsilon, draws, self._actions)
         return self._actions
 
-    def observe(self, step: Transition) -> None:
+    def store(self, step: Transition) -> None:
         self.replay.add(step, self.scale.observe(step))
-        if self.steps < self._next_due:
-            return
-        settings, replay = self.settings, self.replay
-        train_every, target_every = settings.train_every, settings.target_every
-        for _ in range(self.times_due(train_every, self._starts) * settings.updates):
-            self.learn(replay.sample(settings.batch_size) if settings.replay else replay.latest(self._fresh))
-        for _ in range(self.times_due(target_every)):
-            self.target.follow(self.online, settings.tau)
-        self._next_due = self.steps + min(
-            train_every - self.steps % train_every, target_every - self.steps % target_every
-        )
+
+    def update(self) -> None:
+        """Bursts and copies come in the same order however many environments stepped at once."""
+        settings, step = self.settings, self.steps - self.context.num_envs
+        while (step := step + 1) <= self.steps:
+            if step % settings.train_every == 0 and step > self._wait:
+                for _ in range(settings.updates):
+                    self.learn(self._batch())
+            if step % settings.target_every == 0:
+                self.target.follow(self.online, settings.tau)
+
+    def _batch(self) -> Batch:
+        if self.settings.replay:
+            return self.replay.sample(self.settings.batch_size)
+        return self.replay.latest(self._fresh)
 
     def learn(self, batch: Batch) -> None:
         settings = self.settings
         next_inputs = self.inputs(batch.next_observations)
         next_q = self._as_q(self.target.predict(next_inputs))
         chooser = self._as_q(self.online.predict(next_inputs)) if settings.double else next_q
-        next_actions = greedy.choose(chooser, batch.next_masks, 0.0, None)
+        best_actions = greedy.choose(chooser, batch.next_masks, 0.0, None)
 
-        gradient = self._as_q(self.online.forward(self.inputs(batch.observations)))
-        errors = np.empty(len(gradient))
-        self.metrics["loss"] = td_gradient(
-            gradient, batch.actions, batch.returns, self.scale.unit, batch.discounts,
-            next_q, next_actions, settings.loss == "huber", errors,
-        )  # fmt: skip
+        q = self._as_q(self.online.forward(self.inputs(batch.observations)))
+        rewards = self.scale.in_units(batch.returns, settings.n_step)
+        gradient, errors, self.metrics["loss"] = td_gradient(
+            q, batch.actions, rewards, batch.discounts, next_q, best_actions, settings.loss == "huber"
+        )
         if isinstance(self.replay, PrioritizedReplay):
             gradient *= self.replay.weights(batch.slots, settings.priority_beta.at(self.steps))[:, None]
             self.replay.update(batch.slots, errors, settings.priority_alpha)

@@ -5,53 +5,63 @@
 A is the generalised advantage, and the critic fits the lambda-return by squared error.
 """
 
+from typing import Literal
+
 import numpy as np
+from pydantic import ValidationInfo, field_validator
 
 from rlcli.agents.base import Context
 from rlcli.agents.shared.neural import lr_setting
+from rlcli.agents.shared.on_policy import RolloutSettings, gae_setting, run_size
 from rlcli.agents.shared.policy_gradient import (
     PolicyGradientAgent,
     PolicyGradientSettings,
     entropy_setting,
-    standardize,
+    standardized,
 )
-from rlcli.compiling import kernel
+from rlcli.compiling import rule
 from rlcli.config.base import Count, Fraction, Schedule, setting
-from rlcli.experience.rollout import explained_variance
-from rlcli.spaces import Transition
+from rlcli.experience.rollout import explained_variance, minibatches
 
 
-class PPOSettings(PolicyGradientSettings):
+@rule
+def clipped_weights(
+    log_p: np.ndarray, old_log_p: np.ndarray, advantage: np.ndarray, clip: float
+) -> tuple[np.ndarray, float, float]:
+    """Each step's weight, dJ / d log p. Then the approximate KL divergence, and the share beyond `clip`."""
+    log_ratio = np.minimum(log_p - old_log_p, 50.0)  # so that the ratio is finite
+    ratio = np.exp(log_ratio)
+    clipped = np.sign(advantage) * (ratio - 1) > clip  # the min is its second term, which has no gradient
+    weight = ratio * advantage * ~clipped
+    divergence = ratio - 1 - log_ratio
+    return weight, divergence.mean(), (np.abs(ratio - 1) > clip).mean()
+
+
+class PPOSettings(PolicyGradientSettings, RolloutSettings):
     lr: Schedule = lr_setting(1e-3, 3e-5)
     entropy: Schedule = entropy_setting(0.02)
-    rollout_steps: Count = setting(1024, "Steps of each environment between updates.")
-    gae_lambda: Fraction = setting(0.95, "0 is one-step TD; 1 is the n-step return.")
+    gae_lambda: Fraction = gae_setting(0.95)
     epochs: Count = setting(10, "Passes over each rollout.")
-    batch_size: Count = setting(64, "Steps in each gradient step.")
+    batch_size: Count | Literal["auto"] = setting(
+        "auto", "Steps in each gradient step; auto is 64, or more for over 16 copies."
+    )
     clip: Schedule = setting(0.2, "How far the probability ratio may move: a number or a schedule.")
-    normalize_advantages: bool = setting(True, "Standardise the advantages of each batch.")
+    normalize_advantages: bool = setting(True, "Standardise the advantages of each rollout.")
+
+    @classmethod
+    def auto_rollout(cls, steps_each: int, num_envs: int) -> int:
+        usual = min(1024 // num_envs, steps_each // 16)  # 1,024 steps in all, and 16 rollouts in a short run
+        return max(usual, min(64, steps_each // 100))  # a long run of many copies can afford to look further
+
+    @field_validator("batch_size")
+    @classmethod
+    def _fit_batch(cls, given: int | str, info: ValidationInfo) -> int | str:
+        """With many copies, larger batches learn more steadily."""
+        _, num_envs = run_size(info)
+        return max(64, 4 * num_envs) if given == "auto" else given
 
     def rows_per_update(self, num_envs: int) -> int:
-        return min(self.batch_size, self.rollout_steps * num_envs)
-
-
-@kernel
-def clipped_weights(
-    log_probability: np.ndarray, old_log_probability: np.ndarray, advantages: np.ndarray, clip: float
-) -> tuple[float, float]:
-    """Replace each advantage with dJ / d log p: r A, or 0 where the clipped term is the smaller.
-
-    Returns the mean approximate KL divergence, and the share of ratios outside the clip.
-    """
-    divergence, outside = 0.0, 0
-    for i in range(len(advantages)):
-        log_ratio = log_probability[i] - old_log_probability[i]
-        ratio = np.exp(log_ratio)
-        clipped = ratio > 1 + clip if advantages[i] > 0 else ratio < 1 - clip
-        advantages[i] = 0 if clipped else ratio * advantages[i]
-        divergence += ratio - 1 - log_ratio
-        outside += abs(ratio - 1) > clip
-    return divergence / len(advantages), outside / len(advantages)
+        return min(int(self.batch_size), super().rows_per_update(num_envs))
 
 
 class PPO(PolicyGradientAgent):
@@ -61,53 +71,51 @@ class PPO(PolicyGradientAgent):
     settings: PPOSettings
 
     def __init__(self, settings: PPOSettings, context: Context) -> None:
-        super().__init__(settings, context, "v", settings.rollout_steps)
+        super().__init__(settings, context, "v")
+        self.rollout = self.rollout_of(settings)
 
-    def observe(self, step: Transition) -> None:
-        self.rollout.add(step, self.scale.observe(step))
-        if self.rollout.length == self.settings.rollout_steps:
-            self.learn(step.next_observations)
-            self.rollout.drop(self.rollout.length)
+    def learn(self) -> None:
+        settings, batch_size = self.settings, int(self.settings.batch_size)
+        inputs, masks, actions = self.rollout.columns()
+        predictions = (self.predict(*batch) for batch in minibatches([inputs], batch_size))
+        outputs, values = map(np.concatenate, zip(*predictions, strict=True))
+        old_log_p = self.policy.likelihood(outputs, masks, actions).log_probability
+        advantages = self.advantages(values[:, 0])
+        returns = values + advantages[:, None]
+        self.metrics["explained_variance"] = explained_variance(values[:, 0], returns[:, 0])
 
-    def learn(self, next_observations: np.ndarray) -> None:
-        settings, rollout, unit = self.settings, self.rollout, self.scale.unit
-        inputs, masks, actions = map(rollout.flat, (rollout.inputs, rollout.masks, rollout.actions))
-        starts = range(0, len(inputs), settings.batch_size)
-        batches = (self.predict(inputs[start : start + settings.batch_size]) for start in starts)
-        outputs, critic = map(np.concatenate, zip(*batches, strict=True))
-        old = self.policy.likelihood(outputs, masks, actions).log_probability
-        values = critic[:, 0]
-        advantages = rollout.advantages(
-            values, self.state_values, next_observations, unit, settings.gamma, settings.gae_lambda
-        )
-        returns = critic + advantages[:, None]
-        self.metrics["explained_variance"] = explained_variance(values, returns[:, 0])
-
-        columns = (inputs, masks, actions, old, advantages, returns)
+        # Over the whole rollout: batch by batch, those with a rare reward would be shrunk to match the rest.
+        if settings.normalize_advantages and not self._is_searching():
+            advantages = standardized(advantages)
+        columns = [inputs, masks, actions, old_log_p, advantages, returns]
         for _ in range(settings.epochs):
-            if len(starts) == 1:  # one batch is the same in any order
-                self.update(*columns)
-                continue
-            order = self.rng.permutation(len(inputs))
-            for start in starts:
-                rows = order[start : start + settings.batch_size]
-                self.update(*[column.take(rows, axis=0) for column in columns])
+            for batch in minibatches(columns, batch_size, self.rng):
+                self._learn_batch(*batch)
 
-    def update(
+    def _is_searching(self) -> bool:
+        """Whether the rollout shows only what to avoid, and no goal to head for.
+
+        Standardised, its advantages would magnify mishaps and the critic's own error into habits, until
+        the policy stayed in some safe corner. Left small, they let the entropy bonus keep it looking.
+        A Box policy's entropy has no ceiling, so there the bonus must never lead.
+        """
+        if self.context.spaces.actions.continuous or not self.settings.normalize_rewards:
+            return False
+        rewards = self.rollout.rewards
+        return bool(not self.rollout.terminated.any() and np.median(rewards) == rewards.max() <= 0)
+
+    def _learn_batch(
         self,
         inputs: np.ndarray,
         masks: np.ndarray,
         actions: np.ndarray,
-        old_log_probability: np.ndarray,
+        old_log_p: np.ndarray,
         advantages: np.ndarray,
         returns: np.ndarray,
     ) -> None:
         outputs, values = self.forward(inputs)
         likelihood = self.policy.likelihood(outputs, masks, actions)
-        weights = advantages.copy()
-        if self.settings.normalize_advantages:
-            standardize(weights)
-        self.metrics["approx_kl"], self.metrics["clip_fraction"] = clipped_weights(
-            likelihood.log_probability, old_log_probability, weights, self.settings.clip.at(self.steps)
+        weights, self.metrics["approx_kl"], self.metrics["clip_fraction"] = clipped_weights(
+            likelihood.log_probability, old_log_p, advantages, self.settings.clip.at(self.steps)
         )
         self.descend(weights, likelihood, len(weights), values - returns)

@@ -1,11 +1,12 @@
 """On-policy experience, [time, copy], and the returns and advantages computed from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from rlcli.compiling import kernel
+from rlcli.compiling import kernel, rule
 from rlcli.engines.inputs import Inputs
+from rlcli.experience.rewards import RewardScale
 from rlcli.spaces import Actions, Transition
 from rlcli.state import State, Stateful, fill, require_memory
 
@@ -14,12 +15,12 @@ class Rollout(Stateful):
     _COLUMNS = ("inputs", "masks", "actions", "rewards", "terminated", "truncated", "last_inputs")
 
     def __init__(self, inputs: Inputs, actions: Actions, copies: int, steps: int) -> None:
-        """It has room for `steps` of each copy, and grows if it is given more."""
+        """It is `ready` with `steps` of each copy, and grows if it is given more."""
         size = steps * copies * (8 * inputs.width + 4 * actions.width + actions.mask_width + 10)
         require_memory(
             size, f"A rollout of {steps * copies:,} steps", "Lower agent.rollout_steps or env.num_envs."
         )
-        self._prepare = inputs
+        self._prepare, self._steps = inputs, steps
         self.length = 0
         self.inputs = np.zeros((steps, copies, inputs.width), np.float32)
         self.masks = np.zeros((steps, copies, actions.mask_width), bool)
@@ -28,6 +29,11 @@ class Rollout(Stateful):
         self.terminated = np.zeros((steps, copies), bool)
         self.truncated = np.zeros((steps, copies), bool)
         self.last_inputs = np.zeros(self.inputs.shape, np.float32)  # the next inputs, where truncated
+        self._next_observations: np.ndarray = np.zeros(0)  # where the copies stood when it became ready
+
+    @property
+    def ready(self) -> bool:
+        return self.length >= self._steps
 
     def begin(self, inputs: np.ndarray) -> None:
         """Record the inputs that the coming actions were chosen from."""
@@ -45,17 +51,25 @@ class Rollout(Stateful):
             if step.terminated[copy]:
                 self.terminated[t, copy] = True
             else:
-                self.truncate([copy], step.next_observations)
+                self._truncate([copy], step.next_observations)
+        if self.ready:
+            self._next_observations = step.next_observations.copy()
 
-    def truncate(self, copies: list[int], observations: np.ndarray) -> list[int]:
+    def abandon_episodes(self, copies: list[int], observations: np.ndarray) -> list[int]:
         """Cut these copies' unfinished episodes short at `observations`. Returns those that had one."""
         if not self.length:
             return []
         t = self.length - 1
         copies = [copy for copy in copies if not (self.terminated[t, copy] or self.truncated[t, copy])]
-        self.truncated[t, copies] = True
-        self.last_inputs[t, copies] = self._prepare(observations[copies])
+        self._truncate(copies, observations)
         return copies
+
+    def _truncate(self, copies: list[int], observations: np.ndarray) -> None:
+        self.truncated[self.length - 1, copies] = True
+        self.last_inputs[self.length - 1, copies] = self._prepare(observations[copies])
+
+    def clear(self) -> None:
+        self.drop(self.length)
 
     def drop(self, steps: int) -> None:
         """Forget the oldest steps."""
@@ -70,23 +84,26 @@ class Rollout(Stateful):
         """A column with one row for each step of each copy."""
         return column[: self.length].reshape(self.length * column.shape[1], *column.shape[2:])
 
+    def columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The flat inputs, masks and actions."""
+        return self.flat(self.inputs), self.flat(self.masks), self.flat(self.actions)
+
     def advantages(
         self,
         values: np.ndarray,
         value_of: Callable[[np.ndarray], np.ndarray],
-        next_observations: np.ndarray,
-        unit: float,
+        scale: RewardScale,
         gamma: float,
         gae_lambda: float,
     ) -> np.ndarray:
-        """GAE for each flat row, given its value and a function from inputs to values."""
+        """GAE for each flat row of a ready rollout, given its value and a function from inputs to values."""
         t = self.length
         cut = self.truncated[:t]
-        beyond = self._prepare(next_observations)
+        beyond = self._prepare(self._next_observations)
         beyond_values = value_of(np.concatenate([self.last_inputs[:t][cut], beyond]) if cut.any() else beyond)
         advantages = np.empty((t, cut.shape[1]), np.float32)
         generalized_advantages(
-            self.rewards, unit, values.reshape(t, -1).copy(), beyond_values.copy(),
+            scale.in_units(self.rewards[:t]), values.reshape(t, -1).copy(), beyond_values.copy(),
             self.terminated, self.truncated, gamma, gae_lambda, advantages,
         )  # fmt: skip
         return advantages.ravel()
@@ -97,9 +114,10 @@ class Rollout(Stateful):
             setattr(self, name, np.concatenate([column, np.zeros_like(column)]))
 
     def state(self) -> State:
-        return {name: getattr(self, name)[: self.length] for name in self._COLUMNS}
+        return super().state() | {name: getattr(self, name)[: self.length] for name in self._COLUMNS}
 
     def restore(self, state: State) -> None:
+        super().restore(state)
         self.length = state["rewards"].shape[0]
         while self.length > len(self.inputs):
             self._grow()
@@ -107,10 +125,24 @@ class Rollout(Stateful):
             fill(getattr(self, name)[: self.length], state[name])
 
 
+def minibatches(
+    columns: list[np.ndarray], size: int, rng: np.random.Generator | None = None
+) -> Iterator[list[np.ndarray]]:
+    """One pass over the columns' rows, `size` at a time, shuffled if given `rng`."""
+    rows = len(columns[0])
+    if rng and rows > size:  # one batch is the same in any order
+        order = rng.permutation(rows)
+        for start in range(0, rows, size):
+            chosen = order[start : start + size]
+            yield [column.take(chosen, axis=0) for column in columns]
+    else:
+        for start in range(0, rows, size):
+            yield [column[start : start + size] for column in columns]
+
+
 @kernel
 def generalized_advantages(
     rewards: np.ndarray,
-    unit: float,
     values: np.ndarray,
     beyond_values: np.ndarray,
     terminated: np.ndarray,
@@ -135,25 +167,12 @@ def generalized_advantages(
                 next_value = beyond_values[len(beyond_values) - copies + i]
             elif not terminated[t, i]:
                 next_value, later = values[t + 1, i], advantages[t + 1, i]
-            advantages[t, i] = (
-                rewards[t, i] / unit + gamma * next_value - values[t, i] + gamma * gae_lambda * later
-            )
+            delta = rewards[t, i] + gamma * next_value - values[t, i]
+            advantages[t, i] = delta + gamma * gae_lambda * later
 
 
+@rule
 def explained_variance(values: np.ndarray, targets: np.ndarray) -> float:
-    """1 - Var(targets - values) / Var(targets): 1 for a perfect critic, NaN where the targets are equal."""
-    return _explained_variance(np.ascontiguousarray(values), targets)
-
-
-@kernel
-def _explained_variance(values: np.ndarray, targets: np.ndarray) -> float:
-    mean = mean_error = spread = error_spread = 0.0
-    for i in range(len(values)):
-        mean += targets[i]
-        mean_error += targets[i] - values[i]
-    for i in range(len(values)):
-        centred = targets[i] - mean / len(values)
-        centred_error = targets[i] - values[i] - mean_error / len(values)
-        spread += centred * centred
-        error_spread += centred_error * centred_error
-    return 1 - error_spread / spread if spread > 0 else np.nan
+    """1 for a perfect critic, 0 for one no better than a constant, and NaN where the targets are equal."""
+    spread = targets.var()
+    return 1 - (targets - values).var() / spread if spread > 0 else np.nan

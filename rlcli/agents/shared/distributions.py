@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlcli.compiling import kernel
+from rlcli.compiling import kernel, rule
 from rlcli.engines.base import check_gradient
 from rlcli.spaces import Actions
 
 _NO_DRAWS = np.zeros((0, 0))
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 class Likelihood(NamedTuple):
@@ -143,12 +144,22 @@ class Gaussian:
         return actions
 
     def likelihood(self, outputs: np.ndarray, masks: np.ndarray, actions: np.ndarray) -> Likelihood:
-        rows = len(outputs)
-        result = Likelihood(
-            np.empty(rows, "f4"), np.empty_like(outputs), np.empty(rows, "f4"), np.empty_like(outputs)
-        )
-        _gaussian_likelihood(outputs, self._log_initial, actions, *result)
-        return result
+        mean, log_std = outputs[:, : self.outputs], outputs[:, self.outputs :] + self._log_initial
+        log_p, by_mean, by_log_std, entropy = normal_likelihood(actions - mean, log_std)
+        entropy_gradient = np.zeros_like(outputs)
+        entropy_gradient[:, self.outputs :] = 1
+        score = np.concatenate([by_mean, by_log_std], axis=1)
+        return Likelihood(log_p.sum(1), score, entropy.sum(1), entropy_gradient)
+
+
+@rule
+def normal_likelihood(deviation: np.ndarray, log_std: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For an action `deviation` from the mean: log p, its gradients by the mean and by log_std, and H."""
+    std = np.exp(log_std)
+    z = deviation / std
+    log_p = -z * z / 2 - log_std - _LOG_ROOT_TWO_PI
+    entropy = 0.5 + log_std + _LOG_ROOT_TWO_PI
+    return log_p, z / std, z * z - 1, entropy
 
 
 @kernel
@@ -160,27 +171,3 @@ def _shift_and_scale(outputs: np.ndarray, log_initial: np.float32, actions: np.n
             actions[i, j] = outputs[i, j] + np.exp(outputs[i, width + j] + log_initial) * actions[i, j]
             total += actions[i, j]
     return total
-
-
-@kernel
-def _gaussian_likelihood(
-    outputs: np.ndarray,
-    log_initial: np.float32,
-    actions: np.ndarray,
-    log_probability: np.ndarray,
-    score: np.ndarray,
-    entropy: np.ndarray,
-    entropy_gradient: np.ndarray,
-) -> None:
-    """With z = (a - mean) / std: d log p / d mean = z / std, and d log p / d log std = z^2 - 1."""
-    width, half_log_two_pi = actions.shape[1], 0.5 * np.log(2 * np.pi)
-    for i in range(len(actions)):
-        log_probability[i] = entropy[i] = 0
-        for j in range(width):
-            log_std = outputs[i, width + j] + log_initial
-            precision = np.exp(-log_std)
-            z = (actions[i, j] - outputs[i, j]) * precision
-            log_probability[i] -= 0.5 * z * z + log_std + half_log_two_pi
-            entropy[i] += 0.5 + log_std + half_log_two_pi
-            score[i, j], score[i, width + j] = z * precision, z * z - 1
-            entropy_gradient[i, j], entropy_gradient[i, width + j] = 0, 1

@@ -2,17 +2,13 @@
 
 from typing import Any
 
-import numpy as np
-
-from rlcli.agents.base import Agent, Context
-from rlcli.compiling import kernel
+from rlcli.agents.base import Context, StoringAgent
 from rlcli.config.base import Positive, Schedule, setting
 from rlcli.config.schema import AgentSettings, NetworkSettings
 from rlcli.engines.architecture import Architecture
 from rlcli.engines.base import Approximator
 from rlcli.engines.inputs import Inputs
-from rlcli.spaces import Transition
-from rlcli.state import Stateful
+from rlcli.experience.rewards import RewardScale
 
 
 def lr_setting(start: float, end: float) -> Any:
@@ -41,48 +37,14 @@ class NeuralSettings(AgentSettings):
         return 256
 
 
-class RewardScale(Stateful):
-    """The size of a typical return. Networks learn values in this unit, whatever the task's own is."""
-
-    saved = ("moments",)
-
-    def __init__(self, settings: NeuralSettings, gamma: float, copies: int) -> None:
-        self.moments = np.array([0.0, 0.0, 0.0, 1.0])  # count, mean square return, largest reward, unit
-        self.returns = np.zeros(copies)
-        self._gamma, self._normalize, self._clip = gamma, settings.normalize_rewards, settings.clip_rewards
-
-    @property
-    def unit(self) -> float:
-        return self.moments.item(3)
-
-    def observe(self, step: Transition) -> np.ndarray:
-        """The rewards to learn from, still in the task's units."""
-        rewards = np.sign(step.rewards) if self._clip else step.rewards
-        if self._normalize:
-            _measure_returns(rewards, self._gamma, self.returns, self.moments)
-            for copy in step.ended:
-                self.returns[copy] = 0
-        return rewards
-
-
-@kernel
-def _measure_returns(rewards: np.ndarray, gamma: float, returns: np.ndarray, moments: np.ndarray) -> None:
-    for i in range(len(rewards)):
-        returns[i] = gamma * returns[i] + rewards[i]
-        moments[0] += 1
-        moments[1] += (returns[i] * returns[i] - moments[1]) / moments[0]
-        moments[2] = max(moments[2], abs(rewards[i]))
-    if moments[2] > 0:  # the largest reward guards against rare ones, whose mean square is tiny
-        moments[3] = max(np.sqrt(moments[1]), moments[2])
-
-
-class NeuralAgent(Agent):
+class NeuralAgent(StoringAgent):
     engines = ("compiled", "torch")
 
     def __init__(self, settings: NeuralSettings, context: Context, gamma: float | None = None) -> None:
         super().__init__(settings, context)
         self.inputs = Inputs(context.spaces.observations, settings.normalize_observations)
-        self.scale = RewardScale(settings, settings.gamma if gamma is None else gamma, context.num_envs)
+        gamma = settings.gamma if gamma is None else gamma
+        self.scale = RewardScale(gamma, context.num_envs, settings.normalize_rewards, settings.clip_rewards)
         self.rng = context.generator("actions")
         self._lr = settings.lr.function()
         self.policy_parts = ("inputs", "scale")

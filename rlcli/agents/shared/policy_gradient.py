@@ -1,4 +1,4 @@
-"""What REINFORCE, actor-critic and PPO share: a stochastic actor, an optional critic, and a rollout."""
+"""What REINFORCE, actor-critic and PPO share: a stochastic actor, and an optional critic."""
 
 from typing import Any, Literal
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from rlcli.agents.base import Context
 from rlcli.agents.shared.distributions import Categorical, Gaussian, Likelihood
-from rlcli.agents.shared.neural import NeuralAgent, NeuralSettings, clip_setting, network_setting
-from rlcli.compiling import kernel
+from rlcli.agents.shared.neural import NeuralSettings, clip_setting, network_setting
+from rlcli.agents.shared.on_policy import OnPolicyAgent, squared_error
+from rlcli.compiling import rule
 from rlcli.config.base import Positive, Schedule, setting
 from rlcli.config.schema import NetworkSettings
-from rlcli.experience.rollout import Rollout
 
 
 def entropy_setting(default: float) -> Any:
@@ -28,43 +28,23 @@ class PolicyGradientSettings(NeuralSettings):
     value_weight: Positive = setting(0.5, "Weight of the critic's squared error.")
 
 
-@kernel
-def actor_gradient(
-    weights: np.ndarray,
-    score: np.ndarray,
-    bonus: float,
-    entropy_gradient: np.ndarray,
-    count: int,
-    out: np.ndarray,
-) -> None:
+@rule
+def actor_gradient(weight: np.ndarray, likelihood: Likelihood, bonus: float, count: int) -> np.ndarray:
     """The gradient of -(1 / count) sum(weight log p(a|s) + bonus H) with respect to the actor's outputs."""
-    for i in range(len(score)):
-        for k in range(score.shape[1]):
-            out[i, k] = -(weights[i] * score[i, k] + bonus * entropy_gradient[i, k]) / count
+    return -(weight[:, None] * likelihood.score + bonus * likelihood.entropy_gradient) / count
 
 
-@kernel
-def mean(values: np.ndarray) -> float:
-    """As np.mean, at a tenth of its cost on a small array."""
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total / len(values)
+@rule
+def standardized(advantages: np.ndarray) -> np.ndarray:
+    """With mean 0 and spread 1. Those with no spread to speak of are left as they are."""
+    centre = advantages.mean()
+    spread = advantages.std() * np.sqrt(len(advantages) / np.float64(len(advantages) - 1))
+    if not spread > 1e-5 * abs(centre):
+        centre, spread = 0.0, 1.0
+    return (advantages - centre) / spread
 
 
-@kernel
-def standardize(values: np.ndarray) -> None:
-    """To mean 0 and spread 1, in place. Values with no spread to speak of are left as they are."""
-    centre, squares = mean(values), 0.0
-    for i in range(len(values)):
-        squares += (values[i] - centre) * (values[i] - centre)
-    spread = np.sqrt(squares / (len(values) - 1))
-    if spread > 1e-5 * abs(centre):
-        for i in range(len(values)):
-            values[i] = (values[i] - centre) / spread
-
-
-class PolicyGradientAgent(NeuralAgent):
+class PolicyGradientAgent(OnPolicyAgent):
     settings: PolicyGradientSettings
 
     def __init__(
@@ -72,7 +52,6 @@ class PolicyGradientAgent(NeuralAgent):
         settings: PolicyGradientSettings,
         context: Context,
         critic: Literal["v", "q"] | None,
-        rollout_steps: int,
         gamma: float | None = None,
     ) -> None:
         super().__init__(settings, context, gamma)
@@ -93,9 +72,6 @@ class PolicyGradientAgent(NeuralAgent):
         networks = ("actor", "critic") if self.critic else ("actor",)
         self.policy_parts += tuple(f"{name}.weights" for name in networks)
         self.learning_parts += ("rollout", *(f"{name}.optimizer" for name in networks))
-        self.rollout = Rollout(
-            self.inputs, actions, context.num_envs, rollout_steps if context.training else 1
-        )
 
     def actor_outputs(self, inputs: np.ndarray) -> np.ndarray:
         outputs = self.actor.predict(inputs)
@@ -130,27 +106,24 @@ class PolicyGradientAgent(NeuralAgent):
         `errors` is a column: the critic's estimate less its target. `slopes` is that estimate's gradient with
         respect to the critic's outputs, where it is not simply the one output.
         """
-        gradient, lr = np.empty_like(likelihood.score), self.lr()
-        bonus = self.settings.entropy.at(self.steps)
-        actor_gradient(weights, likelihood.score, bonus, likelihood.entropy_gradient, count, gradient)
-        critic_gradient = errors * (2 * self.settings.value_weight / len(errors))
-        if slopes is not None:
-            critic_gradient = critic_gradient * slopes
-        self.actor.step(np.hstack([critic_gradient, gradient]) if self.shared_outputs else gradient, lr)
-        if self.critic:
-            self.critic.step(critic_gradient, lr)
-        self.updates += 1
-        self.metrics["entropy_loss"] = -mean(likelihood.entropy)
+        settings, lr = self.settings, self.lr()
+        gradient = actor_gradient(weights, likelihood, settings.entropy.at(self.steps), count)
         if errors.size:
-            self.metrics["value_loss"] = float(np.vdot(errors, errors)) / len(errors)
+            self.metrics["value_loss"], critic_gradient = squared_error(errors, settings.value_weight)
+            if slopes is not None:
+                critic_gradient = critic_gradient * slopes
+            if self.critic:
+                self.critic.step(critic_gradient, lr)
+            else:
+                gradient = np.hstack([critic_gradient, gradient])
+        self.actor.step(gradient, lr)
+        self.updates += 1
+        self.metrics["entropy_loss"] = -float(np.add.reduce(likelihood.entropy)) / len(weights)
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         inputs = self.inputs(observations, True)
         self.rollout.begin(inputs)
         return self.policy.sample(self.actor_outputs(inputs), masks, self.rng)
-
-    def abandon_episodes(self, copies: list[int], observations: np.ndarray) -> None:
-        self.rollout.truncate(copies, observations)
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
@@ -165,4 +138,4 @@ class PolicyGradientAgent(NeuralAgent):
     def value(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         if not (self.critic or self.shared_outputs):
             raise self.no_answer("state values", "it was trained without a learned baseline")
-        return self.state_values(self.inputs(observations)).astype(float) * self.scale.unit
+        return super().value(observations, masks)
