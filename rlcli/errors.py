@@ -1,6 +1,7 @@
 """The failures that rlcli explains in plain words, without a traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
@@ -24,6 +25,13 @@ class JobError(RuntimeError):
 
 class NotFinite(JobError):
     """A reward, observation or weight became NaN or infinite."""
+
+
+def full_disk_behind(error: BaseException | None) -> str | None:
+    """The system's words for it, if `error` came of a disk that takes no more."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+        return error.strerror or "it is full"
+    return None if error is None else full_disk_behind(error.__context__)
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:

@@ -46,11 +46,12 @@ def fill(target: np.ndarray, stored: np.ndarray | Blocks) -> None:
         rest = rest[len(piece) :]
 
 
-def _copied(stored: Any) -> Any:
+def copied(stored: Any) -> Any:
+    """A stored state with arrays of its own, whole and in memory."""
     if isinstance(stored, dict):
-        return {key: _copied(part) for key, part in stored.items()}
+        return {key: copied(part) for key, part in stored.items()}
     if isinstance(stored, list | tuple):
-        return type(stored)(map(_copied, stored))
+        return type(stored)(map(copied, stored))
     return np.array(stored) if isinstance(stored, np.ndarray | Blocks) else stored
 
 
@@ -59,7 +60,7 @@ def _refill(target: dict[Any, Any], stored: dict[Any, Any]) -> None:
     arrays = {key: part for key, part in target.items() if isinstance(part, np.ndarray)}
     for key, array in arrays.items():
         fill(array, stored[key])
-    entries = {key: arrays[key] if key in arrays else _copied(part) for key, part in stored.items()}
+    entries = {key: arrays[key] if key in arrays else copied(part) for key, part in stored.items()}
     target.clear()
     target.update(entries)
 
@@ -89,7 +90,7 @@ def scatter(owner: object, names: Iterable[str], state: State) -> None:
             _refill(part, stored)
         else:
             path, _, last = name.rpartition(".")
-            setattr(attrgetter(path)(owner) if path else owner, last, _copied(stored))
+            setattr(attrgetter(path)(owner) if path else owner, last, copied(stored))
 
 
 class Stateful:

@@ -26,7 +26,12 @@ def printable(text: object) -> str:
 
 def command_line(words: Sequence[str]) -> str:
     """A command to paste into this system's shell. cmd.exe knows no single quotes."""
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+    if sys.platform != "win32":
+        return shlex.join(words)
+    quoted = (subprocess.list2cmdline([word]) for word in words)
+    return " ".join(
+        f'"{word}"' if re.search(r"[&|<>^()]", word) and word[0] != '"' else word for word in quoted
+    )
 
 
 def number(value: float | None) -> str:

@@ -23,7 +23,8 @@ class Outcome:
 
 
 @pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
+def _in_a_scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))  # where trust is remembered
     monkeypatch.chdir(tmp_path)
 
 

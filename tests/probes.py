@@ -13,7 +13,7 @@ from rlcli.agents.base import Context
 from rlcli.agents.registry import agent_class
 from rlcli.config.schema import EnvSettings
 from rlcli.engines.compiled.network import CompiledMLP
-from rlcli.envs.check import check
+from rlcli.envs.check import Trial
 from rlcli.envs.making import Recipe
 from rlcli.envs.stepping import Environments
 
@@ -108,7 +108,7 @@ def metrics(result):
 
 def assemble(settings, make, copies=1, make_network=CompiledMLP):
     """An agent and its environments, with no run around them."""
-    found, kind = check(make()), agent_class(settings["name"])
+    found, kind = Trial(make()).spaces, agent_class(settings["name"])
     context = Context(
         spaces=found,
         num_envs=copies,
@@ -215,4 +215,4 @@ class Noise(gym.Env):
 
 
 def made(env_id, **settings):
-    return Recipe(EnvSettings(id=env_id, **settings)).make()
+    return Recipe(EnvSettings(id=env_id, **settings), None, 0).make()

@@ -11,7 +11,6 @@ from gymnasium import spaces
 from probes import ONE_OF_EACH, Corridor, Noise, train
 
 import rlcli
-from rlcli.envs.check import check
 
 GOOD = np.zeros(2, np.float32)
 
@@ -38,7 +37,10 @@ def stepping(*result):
         ({"step": lambda self, action: None}, "step returned a NoneType"),
         ({"reset": lambda self: (GOOD, {})}, "reset(self, *, seed=None, options=None)"),
         ({"reset": lambda self, seed=None, options=None: GOOD}, "reset must return (observation, info)"),
-        (stepping(GOOD + 3, 0.0, False, False, {}), "observation[0] is 3, but its bounds are -1 to 1"),
+        (
+            {"observation_space": spaces.Discrete(2), "reset": lambda self, seed=None, options=None: (5, {})},
+            "observation is 5, but its space runs from 0 to 1",
+        ),
         (stepping(np.zeros(3), 0.0, False, False, {}), "has shape (3,), but its space has shape (2,)"),
         (stepping("left", 0.0, False, False, {}), "not made of numbers"),
         ({"observation_space": spaces.Dict(a=spaces.Discrete(2))}, "observation['a'] is missing"),
@@ -68,13 +70,6 @@ def test_the_check_covers_wrappers_and_classes_that_are_no_environment():
         train("dqn", lambda: OldStyle(Noise()), 10)
     with pytest.raises(rlcli.InputError, match=r"Subclass gymnasium\.Env"):
         train("dqn", lambda: object(), 10)
-
-
-def test_the_check_leaves_an_environments_own_methods_in_place():
-    env = faulty()()
-    env.step = own = lambda action: (GOOD, 1.0, True, False, {})
-    check(env)
-    assert vars(env) == {"step": own}
 
 
 def test_an_exception_in_the_users_environment_keeps_its_traceback():

@@ -6,7 +6,7 @@ import pytest
 from probes import made
 
 import rlcli
-from rlcli.envs.check import check
+from rlcli.envs.check import Trial
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ from rlcli.envs.check import check
 def test_each_family_is_registered_and_prepared(module, env_id, kwargs, shape):
     pytest.importorskip(module)
     with made(env_id, kwargs=kwargs) as env:
-        assert check(env).observations.leaves[-1].shape == shape
+        assert Trial(env).spaces.observations.leaves[-1].shape == shape
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,24 @@ def test_trials_run_there_with_a_fixed_policy_and_a_module_sent_along(cli, ray):
     assert final(study["tuned"]["runs"][0]["run"]) == final(rlcli.train(study["config"], seed=1))
 
 
+def test_data_that_kwargs_names_is_sent_along(cli, ray):
+    there, env = ray
+    Path("data").mkdir()
+    Path("data/prices.csv").write_text("1\n" * 1_000_000)
+    Path("code").mkdir()
+    Path("code/market.py").write_text("""
+from gymnasium.envs.classic_control import CartPoleEnv
+
+def market(csv):
+    with open(csv) as file:
+        print("read", len(file.read()), "from", csv)
+    return CartPoleEnv()
+""")
+    settings = {"id": "market.py:market", "kwargs": {"csv": "../data/prices.csv"}, "max_episode_steps": 50}
+    config = write_config(TINY | {"env": settings}, "code/market.yaml")
+    assert f"read 2000000 from {env['HOME']}" in cli("train", config, "--seeds", 1, *there, env=env).err
+
+
 def test_an_address_with_no_cluster_is_refused_before_any_folder_exists(cli):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

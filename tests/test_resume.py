@@ -124,13 +124,31 @@ def test_an_environment_that_cannot_be_replayed_starts_a_new_episode(name):
     assert {row["rollout/ep_len_mean"] for row in tiny.rows(result)[2:]} == {13}
 
 
-def test_extending_a_finished_run_moves_no_schedule():
-    falling = {"start": 1.0, "end": 0.2}
-    tiny.train("run", tiny.config(agent={"epsilon": falling | {"fraction": 1.5}}, steps=160))
-    extended = rlcli.resume("run", ["steps=320"])
-    unbroken = tiny.train("unbroken", tiny.config(agent={"epsilon": falling | {"steps": 240}}, steps=320))
+def test_extending_a_finished_run_moves_no_schedule_that_is_given_in_steps():
+    tiny.train("run", tiny.config(steps=160))
+    extended, unbroken = rlcli.resume("run", ["steps=320"]), tiny.train("unbroken", tiny.config(steps=320))
     np.testing.assert_equal(*(checkpoints.load(run.checkpoint).state for run in (extended, unbroken)))
     assert tiny.rows(extended) == tiny.rows(unbroken)
+
+
+def test_what_was_a_share_of_the_run_follows_its_new_total():
+    config = {"env": "CartPole-v1", "agent": "dqn", "steps": 40_000}
+    rlcli.train(config, steps=2000, out="run")
+    extended, fresh = rlcli.resume("run", steps=40_000), rlcli.train(config)
+    assert extended.mean_return > 0.8 * fresh.mean_return > 300
+
+    def later(run):
+        return [
+            (row["step"], row["rollout/exploration_rate"]) for row in tiny.rows(run) if row["step"] > 2000
+        ]
+
+    assert later(extended) == later(fresh)
+
+
+def test_a_finished_run_is_scored_anew_with_other_evaluation_settings():
+    tiny.train("run")
+    again = rlcli.resume("run", ["eval.episodes=7"])
+    assert RunFolder(again.run).record().returns == rlcli.evaluate(again, episodes=7, seed=0).returns
 
 
 def test_a_stopped_extension_has_no_final_policy_and_remembers_its_total():

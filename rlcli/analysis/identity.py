@@ -62,7 +62,11 @@ def _by_contents(
             first = first_seen.setdefault(fingerprint(sorted(files.values())), files)
             name_of = {digest: name for name, digest in first.items()}
             names = {name: name_of[digest] for name, digest in files.items()}
-            own = {key: value for key, value in run.settings.items() if key.startswith(f"{section}.")}
+            own = {
+                key: value
+                for key, value in run.settings.items()
+                if key.removeprefix("eval.").startswith(f"{section}.")
+            }
             versions = {f"{section}.{FILES}.{name}": first[name][:_DIGEST_LETTERS] for name in first}
             run = replace(run, settings=run.settings | _renamed(own, names) | versions)
         restated.append(run)

@@ -9,7 +9,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from rlcli import text
+from rlcli.config import secrets
 from rlcli.config.schema import Config, Prediction
+from rlcli.config.sources import environments_in
 from rlcli.store.format_1.figures import auto_eval_every
 
 Settings = dict[str, Any]  # by dotted key
@@ -65,6 +67,10 @@ def _in_steps(value: Any, total: int) -> Any:
 def experiment_settings(config: dict[str, Any]) -> Settings:
     """All that can change a run's results, but for its seed."""
     config = _with_defaults(config, Config)
+    for holder, key in environments_in(config):  # format 1 stored them
+        holder[key] = secrets.hidden(holder[key])
+    if isinstance(stop := config["stop"], dict):  # a recorded pace stands for the budget, and differs by seed
+        config["stop"] = stop | {"pace": None}
     flat = _flatten(json_safe({key: config[key] for key in config if key not in _NO_EFFECT_ON_RESULTS}))
     if isinstance(total := config["steps"], int) and flat.get("eval.every") == auto_eval_every(total):
         flat["eval.every"] = "auto"
@@ -79,7 +85,12 @@ def is_prediction(settings: Settings) -> bool:
 
 def task_settings(settings: Settings) -> Settings:
     """What two runs must share for their scores to be on one scale."""
-    prefixes = ("env.", CAP, "agent.policy", "agent.gamma") if is_prediction(settings) else ("env.", CAP)
+    prefixes = (
+        "env.",
+        "eval.env.",
+        CAP,
+        *(("agent.policy", "agent.gamma") if is_prediction(settings) else ()),
+    )
     task = {key: settings[key] for key in settings if key.startswith(prefixes)}
     module, is_imported, _ = str(settings.get("env.id")).rpartition(":")
     if is_imported and not module.endswith(".py"):  # two folders may hold different modules of one name

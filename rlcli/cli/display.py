@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlcli.cli.output import console, notice
+from rlcli.config.base import budget
 from rlcli.text import number
 from rlcli.training.watcher import Watcher
 
@@ -66,12 +67,13 @@ class PlainDisplay(Notices):
         self.evaluation: float | None = None
 
     def started(self, folder: Path, config: "Config", backend: "Backend", steps: int) -> None:
-        self.total, self.first, self.steps = config.steps, steps, steps
+        self._horizon, self.first, self.steps = config.horizon, steps, steps
         self.began = self.shown_at = time.perf_counter()
         self.shown_steps = steps
         verb = f"Resuming at step {steps:,}:" if steps else "Training"
         notice(
-            f"{verb} {config.agent.name} on {config.env.id} for {config.steps:,} steps, seed {config.seed}",
+            f"{verb} {config.agent.name} on {config.env.id} for {budget(config.steps, config.stop.seconds)}, "
+            f"seed {config.seed}",
             "bold",
         )
         threads = f", {backend.threads} threads" if backend.threads > 1 else ""
@@ -79,6 +81,10 @@ class PlainDisplay(Notices):
             f"Engine: {backend.engine} on {backend.device}{threads} ({backend.reason}). Folder: {folder}",
             "dim",
         )
+
+    @property
+    def total(self) -> int:
+        return self._horizon.steps
 
     def pace(self) -> str:
         rate = (self.steps - self.first) / (time.perf_counter() - self.began)

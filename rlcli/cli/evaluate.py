@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rlcli.cli.options import Stochastic
 from rlcli.cli.output import Json, Trust, job, notice, print_json, say
-from rlcli.text import count, number, span
+from rlcli.text import count, listing, number, span
 
 if TYPE_CHECKING:
     from rlcli.evaluation.scoring import Evaluation
@@ -23,7 +24,7 @@ def evaluate(
         int, typer.Option(min=0, help="Seed of the episodes. A run's own seed repeats its log.")
     ] = 1_000_000,
     best: Annotated[bool, typer.Option("--best", help="The run's best policy, not its final one.")] = False,
-    stochastic: Annotated[bool, typer.Option("--stochastic", help="Sample actions, as in training.")] = False,
+    stochastic: Stochastic = None,
     video: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the first episodes as a .gif or .mp4.")
     ] = None,
@@ -50,14 +51,14 @@ def evaluate(
     if isinstance(result, GroupEvaluation):
         for run in result.unfinished:
             notice(f"{run} has not finished, and is left out.", "yellow")
-        _note_capped(result.runs)
+        _note_limits(result.runs)
     else:
         if checkpoint.is_dir() and result.checkpoint.stem.startswith("step-"):
             notice(
                 f"The run has not finished, so this is its latest policy, from step {result.steps:,}.",
                 "yellow",
             )
-        _note_capped([result])
+        _note_limits([result])
         if result.video:
             notice(f"Saved {result.video}, with {result.shown} of the {episodes} episodes.")
     if as_json:
@@ -71,7 +72,9 @@ def evaluate(
         raise typer.Exit(1)
 
 
-def _note_capped(results: "list[Evaluation]") -> None:
+def _note_limits(results: "list[Evaluation]") -> None:
+    if changed := results[0].changed:
+        notice(f"{listing(changed)} changed since training, so this score is on another task.", "yellow")
     if capped := sum(result.capped for result in results):
         played = sum(len(result.returns) for result in results)
         notice(

@@ -55,7 +55,7 @@ class PlainGroupDisplay(Notices, GroupWatcher):
         return f"{self.ended:,}/{self.count:,} {self.unit}s, {left} left"
 
     def run_started(self, run: Path, steps: int, total: int) -> None:
-        self.live[run] = _Progress(steps, total)
+        self.live.setdefault(run, _Progress(steps, total)).total = total
 
     def run_advanced(self, run: Path, steps: int) -> None:
         if run in self.live:

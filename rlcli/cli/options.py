@@ -17,7 +17,10 @@ def _complete_config(typed: str) -> list[str]:
 
 ConfigArgument = Annotated[
     str,
-    typer.Argument(help="A YAML file, or a preset such as dqn_cartpole.", autocompletion=_complete_config),
+    typer.Argument(
+        help="A YAML file or a preset such as dqn_cartpole. With neither, give env=ID agent=NAME.",
+        autocompletion=_complete_config,
+    ),
 ]
 OverrideArguments = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Dotted overrides, as in agent.lr=3e-4.")
@@ -27,6 +30,12 @@ Out = Annotated[
 ]
 Jobs = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Runs at a time. Default: as many as the cores allow.")
+]
+Stochastic = Annotated[
+    bool | None,
+    typer.Option(
+        "--stochastic/--greedy", help="Sample actions, or take the best. Default: as the run chose."
+    ),
 ]
 Ray = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster, and bring the runs back.")

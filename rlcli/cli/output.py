@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from rlcli.config.secrets import scrubbed
 from rlcli.errors import InputError, JobError, NeedsTrust
 from rlcli.text import command_line, plain
 
@@ -36,7 +37,7 @@ def say(text: object = "", style: str | None = None) -> None:
 
 
 def notice(text: object, style: str | None = None) -> None:
-    console(stderr=True).print(plain(text), style=style, soft_wrap=True)
+    console(stderr=True).print(plain(scrubbed(str(text))), style=style, soft_wrap=True)
 
 
 def print_json(result: dict[str, Any]) -> None:
@@ -46,7 +47,7 @@ def print_json(result: dict[str, Any]) -> None:
 
 def command(*words: object) -> str:
     """An rlcli command that is safe to paste into a shell."""
-    return command_line(["rlcli", *map(str, words)])
+    return command_line(["rlcli", *(scrubbed(str(word)) for word in words)])
 
 
 class _Progress(io.RawIOBase):

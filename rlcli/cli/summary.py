@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
     from rlcli.experiments.study_result import StudyResult
 
 Write = Callable[..., None]
+
+_STOPPED_BY: dict[str | None, str] = {
+    "seconds": ", ended by its time budget",
+    "return": ", ended on reaching stop.return",
+    "patience": ", ended when the score stopped improving",
+}
 
 
 def run_and_report(
@@ -77,16 +84,27 @@ def _summarise_run(result: Result, write: Write) -> None:
     if result.threshold is not None:
         side = "reaching" if result.mean_return >= result.threshold else "short of"
         reached = f", {side} the threshold of {result.threshold:g}"
-    score = f"Final return {number(result.mean_return)}{reached}"
+    sampled = ", sampling its actions" if result.actions == "sampled" else ""
+    score = f"Final return {number(result.mean_return)}{sampled}{reached}"
     if result.value_error is not None:
         score = f"Value error {number(result.value_error)} (RMS against held-out Monte Carlo returns)"
-    compiling = f", {duration(result.compile_seconds)} of it compiling" if result.compile_seconds else ""
-    write(f"{score}.", "bold green" if "short" not in reached else "bold")
+    compiling = f", after {duration(result.compile_seconds)} of compiling" if result.compile_seconds else ""
+    write(f"{score}.", "bold green" if "short" not in reached and not result.diagnosis else "bold")
+    _set_in_context(result, write)
     write(
-        f"{result.steps:,} steps and {result.updates:,} updates in {duration(result.seconds)}{compiling}. "
-        f"Saved in {result.run}"
+        f"{result.steps:,} steps and {result.updates:,} updates in {duration(result.seconds)}{compiling}"
+        f"{_STOPPED_BY.get(result.stopped_by, '')}. Saved in {result.run}"
     )
     _suggest_next(result.run, "OTHER_RUN", result.run.parent, write)
+
+
+def _set_in_context(result: Result, write: Write) -> None:
+    if result.train_return is not None:
+        write(f"Training {number(result.train_return)}, validation {number(result.mean_return)}.")
+    if result.random_return is not None:
+        write(f"A random policy earns {number(result.random_return)} on the same episodes.")
+    for sentence in result.diagnosis:
+        write(sentence, "yellow")
 
 
 def _suggest_next(folder: Path, other: str, logs: Path, write: Write) -> None:
@@ -119,6 +137,14 @@ def _summarise_group(result: GroupResult, write: Write) -> None:
     ):
         solved = sum(score >= threshold for score in returns)
         write(f"{solved} of {len(returns)} reached the threshold of {threshold:g}.")
+    finished = [run for run in result.runs if run.status == "finished"]
+    if trained := [run.train_return for run in finished if run.train_return is not None]:
+        write(f"Training {number(fmean(trained))}, validation {number(fmean(returns))}.")
+    if chance := [run.random_return for run in finished if run.random_return is not None]:
+        write(f"A random policy earns {number(fmean(chance))} on the same episodes.")
+    if unwell := [run for run in finished if run.diagnosis]:
+        write(f"{len(unwell)} of {len(finished)} have a diagnosis. That of {unwell[0].run.name}:", "yellow")
+        write(" ".join(unwell[0].diagnosis), "yellow")
     write(f"Saved in {result.run}")
     _suggest_next(result.run, "OTHER_GROUP", result.run, write)
 

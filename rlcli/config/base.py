@@ -3,13 +3,15 @@
 import math
 import os
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Self, get_args
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, get_args
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
+    PrivateAttr,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -19,6 +21,7 @@ from pydantic import (
 
 from rlcli.config import references
 from rlcli.config.reader import MAX_DEPTH
+from rlcli.config.secrets import Secret
 from rlcli.errors import InputError, suggest
 
 MAX_COUNT = 10**15
@@ -40,6 +43,8 @@ def _storable(value: Any, depth: int = 0) -> Any:
         return {_storable(key): _storable(part, depth + 1) for key, part in value.items()}
     if isinstance(value, list | tuple):
         return [_storable(part, depth + 1) for part in value]
+    if isinstance(value, Secret):
+        return value
     if isinstance(value, str | os.PathLike):
         return os.fsdecode(value).encode().decode()  # refuses half of a surrogate pair
     if value is None or isinstance(value, int) or (isinstance(value, float) and not math.isnan(value)):
@@ -111,41 +116,55 @@ class Settings(BaseModel):
         return value
 
 
+@dataclass
+class Horizon:
+    """The steps that a run will take. A time budget moves it, and the run's schedules follow."""
+
+    steps: int
+
+
+def budget(steps: int, seconds: float | None) -> str:
+    """A run's length in words."""
+    if not seconds:
+        return f"{steps:,} steps" if steps < MAX_COUNT else "the steps of its recorded pace"
+    return f"{seconds:g} s" + (f" or {steps:,} steps" if steps < MAX_COUNT else "")
+
+
 class Schedule(Settings):
     """A number, or a straight line from `start` to `end` that then stays at `end`."""
 
     start: float = setting(..., "The value at step 0.", ge=0)
     end: float = setting(..., "The value once the schedule is over.", ge=0)
-    steps: Count = setting(1, "Environment steps from start to end.")
-    fraction: Positive = setting(1.0, "In place of steps: that share of the run.", exclude=True)
+    steps: Count | None = setting(None, "Environment steps from start to end; null goes by fraction.")
+    fraction: Positive = setting(1.0, "In place of steps: that share of the run, however long it becomes.")
+    _run: Horizon = PrivateAttr(Horizon(1))
 
     @classmethod
     def as_mapping(cls, value: Any) -> Any:
         return value if isinstance(value, dict | BaseModel) else {"start": value, "end": value}
 
-    @model_validator(mode="after")
-    def _fix_length(self, info: ValidationInfo) -> Self:
-        """The length is fixed when the run starts, so that extending the run moves no schedule."""
-        if self.start == self.end or "steps" in self.model_fields_set or not info.context:
-            return self
-        steps = min(max(1.0, self.fraction * info.context["steps"]), MAX_COUNT)
-        return self.model_copy(update={"steps": round(steps)})
+    def model_post_init(self, context: Any) -> None:
+        if context:
+            self._run = context["horizon"]
 
     @model_serializer
     def _as_written(self) -> Any:
-        return (
-            self.end
-            if self.start == self.end
-            else {"start": self.start, "end": self.end, "steps": self.steps}
-        )
+        length = {"steps": self.steps} if self.steps else {"fraction": self.fraction}
+        return self.end if self.start == self.end else {"start": self.start, "end": self.end} | length
 
     def at(self, step: int) -> float:
-        return self.function()(step)
+        return self.end if self.start == self.end else self.function()(step)
 
     def function(self) -> Callable[[int], float]:
         """`at` as a plain function, which is several times cheaper to call at every step."""
-        start, end, steps = self.start, self.end, self.steps
-        return lambda step: end if step >= steps else start + (end - start) * step / steps
+        start, end = self.start, self.end
+        share, whole = (1.0, Horizon(self.steps)) if self.steps else (self.fraction, self._run)
+
+        def at(step: int) -> float:
+            length = share * whole.steps
+            return end if step >= length else start + (end - start) * step / length
+
+        return at
 
 
 def _at_most_one(schedule: Schedule) -> Schedule:

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from rlcli.config.secrets import Secret
 from rlcli.errors import InputError
 
 MAX_BYTES = 1_000_000  # of the file, and of its text with every alias expanded
@@ -47,6 +48,7 @@ class _Dumper(yaml.SafeDumper):
 for _name, _pattern in _SCALARS.items():
     for _side in (_Loader, _Dumper):
         _side.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})$"), None)
+_Dumper.add_representer(Secret, lambda dumper, secret: dumper.represent_str(str(secret)))
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value))
 
 

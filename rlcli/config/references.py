@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec, spec_from_file_location
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from types import ModuleType
 from typing import Any
 
@@ -33,6 +33,8 @@ def split(reference: str) -> tuple[str, str]:
 
 def absolute(path: str | os.PathLike[str], folders: list[Path]) -> Path:
     """`path` made absolute in the first of `folders` that has it, or else in the very first."""
+    if SHIPPED in os.environ and is_absolute(path):  # the sender has resolved it, in its own system's form
+        return Path(path)
     try:
         candidates = [Path(os.path.realpath(folder / os.path.expanduser(path))) for folder in folders]
     except ValueError:
@@ -52,8 +54,14 @@ def anchor(reference: str, folders: list[Path]) -> tuple[str, Path | None]:
 
 def located(path: Path | str) -> Path:
     """Where a path that a config names is on this machine."""
-    path, root = Path(path), os.environ.get(SHIPPED)
-    return Path(root, *path.parts[1:]) if root and path.is_absolute() else path
+    if not (root := os.environ.get(SHIPPED)) or not is_absolute(path):
+        return Path(path)
+    return Path(root, *(PureWindowsPath(path) if PureWindowsPath(path).drive else Path(path)).parts[1:])
+
+
+def is_absolute(path: Path | str) -> bool:
+    """Here or on Windows, since a config may have come from there."""
+    return os.path.isabs(path) or PureWindowsPath(path).is_absolute()
 
 
 def search_in(folder: Path | str) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, PrivateAttr, create_model
 
-from rlcli.config.base import Count, Fraction, Kwargs, Pluggable, Positive, Settings, setting
+from rlcli.config.base import Count, Fraction, Horizon, Kwargs, Pluggable, Positive, Settings, setting
 
 DEFAULT_STEPS = 100_000
 
@@ -24,6 +24,9 @@ class EnvSettings(Settings):
     num_envs: int = setting(1, "Copies of the environment stepped together.", ge=1, le=4096)
     max_episode_steps: Count | None = setting(None, "Time limit; null keeps the environment's own.")
     subprocess: bool = setting(False, "Step each copy in its own process. For slow environments.")
+    seed_every_episode: bool = setting(
+        True, "false passes a seed to the first reset only, for environments whose seed picks a scenario."
+    )
 
 
 class NetworkSettings(Pluggable):
@@ -105,7 +108,27 @@ class EvalSettings(Settings):
         "Steps between evaluations; auto is a tenth of the run, at least 10,000; null is the end only.",
     )
     episodes: Count = setting(10, "Episodes in each evaluation.")
-    max_steps: Count = setting(10_000, "Where an evaluation episode stops if there is no time limit.")
+    max_steps: Count | Literal["auto"] = setting(
+        "auto",
+        "Where an episode stops if there is no time limit; auto is 10,000, or twice the longest in training.",
+    )
+    actions: Literal["auto", "greedy", "sampled"] = setting(
+        "auto", "How the policy acts once trained; auto is greedy unless sampling is clearly better."
+    )
+    env: Kwargs | None = setting(None, "Keys laid over env, to score on other data or settings.")
+
+
+StopSettings: Any = create_model(  # not a class statement, since `return` is a keyword
+    "StopSettings",
+    __base__=Settings,
+    seconds=(Positive | None, setting(None, "A time budget. The run's schedules end with it.")),
+    **{"return": (float | None, setting(None, "A score to reach, and to confirm on fresh episodes."))},  # type: ignore[call-overload]
+    patience=(Count | None, setting(None, "Evaluations in a row without a better score.")),
+    pace=(
+        list[Annotated[list[Count], Field(min_length=2, max_length=2)]] | str | None,
+        setting(None, "A run with a time budget, to repeat it step for step in place of the clock."),
+    ),
+)
 
 
 class CheckpointSettings(Settings):
@@ -121,28 +144,46 @@ class LogSettings(Settings):
     info: list[str] = setting([], "Keys of numbers in the environment's info, logged as means.")
 
 
+def _known_device(device: str) -> str:
+    kind, _, index = (device := device.lower()).partition(":")
+    if device not in ("auto", "cpu", "cuda", "mps") and not (kind == "cuda" and index.isdecimal()):
+        raise ValueError("should be auto, cpu, cuda, cuda:N or mps")
+    return device
+
+
 class Config(Settings):
     env: EnvSettings = setting(..., "The environment: an id or a mapping.")
     agent: AgentSettings = setting(..., "The agent: a name or a mapping.")
-    steps: Count = setting(DEFAULT_STEPS, "Environment steps, summed over num_envs.")
+    steps: Count = setting(
+        DEFAULT_STEPS, "Environment steps, summed over num_envs. With stop.seconds, no limit by default."
+    )
     seed: int = setting(0, "The source of all the run's randomness.", ge=0, lt=2**63)
-    device: str = setting("auto", "auto, cpu, cuda, cuda:N or mps.")
+    device: Annotated[str, AfterValidator(_known_device)] = setting("auto", "auto, cpu, cuda, cuda:N or mps.")
     engine: Literal["auto", "compiled", "torch"] = setting("auto", "What computes the networks.")
     threads: Annotated[int, Field(ge=1, le=1024)] | Literal["auto"] = setting(
         "auto", "CPU threads for the networks."
     )
-    eval: EvalSettings = setting({}, "Scoring the greedy policy during training and at its end.")
+    eval: EvalSettings = setting({}, "Scoring the policy during training and at its end.")
+    stop: StopSettings = setting({}, "Ending the run, as finished, before its last step.")
     checkpoint: CheckpointSettings = setting({}, "Saving.")
     log: LogSettings = setting({}, "Metrics and TensorBoard.")
     python_path: str | None = setting(None, "Folder of the modules that this config names; found for you.")
+    _horizon: Horizon = PrivateAttr()
 
-    @field_validator("device")
-    @classmethod
-    def _known_device(cls, device: str) -> str:
-        kind, _, index = (device := device.lower()).partition(":")
-        if device not in ("auto", "cpu", "cuda", "mps") and not (kind == "cuda" and index.isdecimal()):
-            raise ValueError("should be auto, cpu, cuda, cuda:N or mps")
-        return device
+    def model_post_init(self, context: Any) -> None:
+        self._horizon = context["horizon"] if context else Horizon(self.steps)
+
+    @property
+    def horizon(self) -> Horizon:
+        return self._horizon
+
+    @property
+    def eval_every(self) -> int | None:
+        return max(10_000, self.horizon.steps // 10) if self.eval.every == "auto" else self.eval.every
+
+    @property
+    def log_every(self) -> int:
+        return max(100, self.horizon.steps // 100) if self.log.every == "auto" else self.log.every
 
     @property
     def hardware(self) -> Hardware:

@@ -3,13 +3,15 @@
 import copy
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from rlcli.config import reader, references
+from rlcli.config import reader, references, secrets
 from rlcli.config.reader import Key
+from rlcli.config.schema import Prediction
 from rlcli.errors import InputError, suggest
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -17,6 +19,8 @@ Overrides = Iterable[str] | Mapping[str, Any]
 
 _PACKAGE = Path(__file__).parent.parent
 _BARE_KEYS = {"env": "id", "agent": "name", "network": "name", "features": "name"}
+_OVERRIDE = re.compile(r"[\w.]+=")
+_KEY_OF_A_FOLDER = re.compile(r"(path|dir|directory|folder|root)s?$", re.IGNORECASE)
 
 
 def presets() -> dict[str, Path]:
@@ -34,6 +38,14 @@ class Draft:
     folder: Path = field(default_factory=Path)
     origin: str = "config"
     places: dict[Key, str] = field(default_factory=dict)
+    is_stored: bool = False  # it was read from a study, which may be someone else's
+
+    def __post_init__(self) -> None:
+        self._hide_secrets()
+
+    def _hide_secrets(self) -> None:
+        for holder, key in environments_in(self.values):
+            holder[key] = secrets.hidden(holder[key])
 
     def place(self, key: Key) -> str:
         """The file and line, or the override, that set `key` or the nearest mapping around it."""
@@ -47,6 +59,7 @@ class Draft:
         pairs = list(overrides.items() if isinstance(overrides, Mapping) else map(parse_override, overrides))
         for dotted, value in pairs:
             self._set(dotted, copy.deepcopy(value))
+        self._hide_secrets()
         return [dotted for dotted, _ in pairs]
 
     def _set(self, dotted: str, value: Any) -> None:
@@ -78,13 +91,35 @@ class Draft:
                         self.values["python_path"] = str(home)
             if isinstance(path := self.values.get("python_path"), str):
                 self.values["python_path"] = str(references.absolute(path, [self.folder]))
-            policy = agent.get("policy") if isinstance(agent, dict) else None
-            if isinstance(policy, str) and policy.lower() in ("random", "none"):
-                self.values["agent"]["policy"] = policy.lower()
-            elif isinstance(policy, str | os.PathLike):
-                self.values["agent"]["policy"] = str(references.absolute(policy, folders))
+            for holder, key in arguments_in(self.values):
+                if (
+                    _may_be_a_path(holder[key], key)
+                    and (found := references.absolute(holder[key], folders)).exists()
+                ):
+                    holder[key] = str(found) + os.sep * holder[key].endswith(("/", os.sep))
+            if isinstance(agent, dict) and (prediction := Prediction.of(agent)):
+                policy = prediction.policy
+                if isinstance(policy, str) and policy.lower() in ("random", "none"):
+                    agent["policy"] = policy.lower()
+                elif isinstance(policy, str | os.PathLike):
+                    agent["policy"] = str(references.absolute(policy, folders))
         except InputError as error:
             raise InputError(f"{self.origin}: {error}") from None
+
+
+def laid_over(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """`base` with only the keys that `changes` names replaced, at every depth."""
+    return base | {
+        key: laid_over(base[key], new) if isinstance(new, dict) and isinstance(base.get(key), dict) else new
+        for key, new in changes.items()
+    }
+
+
+def environments_in(values: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """`env` and `eval.env`, each as its container and its key there."""
+    for holder in (values, values.get("eval")):
+        if isinstance(holder, dict) and holder.get("env"):
+            yield holder, "env"
 
 
 def named_parts(values: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
@@ -96,17 +131,77 @@ def named_parts(values: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
         elif isinstance(holder[key], dict) and isinstance(holder[key].get(bare), str):
             yield holder[key], bare
 
-    env, agent = values.get("env"), values.get("agent")
-    for holder, keys in ((values, ("env", "agent")), (agent, ("network", "features"))):
-        for key in keys:
-            if isinstance(holder, dict) and key in holder:
-                yield from name_in(holder, key, _BARE_KEYS[key])
-    if isinstance(env, dict) and isinstance(wrappers := env.get("wrappers"), list):
-        for index, wrapper in enumerate(wrappers):
-            if isinstance(wrapper, dict) and len(wrapper) == 1 and not wrapper.keys() & {"name", "kwargs"}:
-                [(name, kwargs)] = wrapper.items()  # the short form, `Name: {key: value}`
-                wrappers[index] = {"name": name, "kwargs": kwargs}
+    agent = values.get("agent")
+    for holder, key in ((values, "agent"), (agent, "network"), (agent, "features")):
+        if isinstance(holder, dict) and key in holder:
+            yield from name_in(holder, key, _BARE_KEYS[key])
+    for holder, key in environments_in(values):
+        if holder is not values and isinstance(holder[key], str):
+            holder[key] = {"id": holder[key]}
+        yield from name_in(holder, key, "id")
+        for index in range(len(wrappers := wrappers_of(holder[key]))):
             yield from name_in(wrappers, index, "name")
+
+
+def wrappers_of(env: Any) -> list[Any]:
+    """An environment's list of wrappers, with the short form `Name: {key: value}` spelt out in place."""
+    if not (isinstance(env, dict) and isinstance(wrappers := env.get("wrappers"), list)):
+        return []
+    for index, wrapper in enumerate(wrappers):
+        if isinstance(wrapper, dict) and len(wrapper) == 1 and not wrapper.keys() & {"name", "kwargs"}:
+            [(name, kwargs)] = wrapper.items()
+            wrappers[index] = {"name": name, "kwargs": kwargs}
+    return wrappers
+
+
+def arguments_in(values: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
+    """Each text in the kwargs of an environment or a wrapper, as its container and its key there."""
+
+    def texts(holder: Any) -> Iterator[tuple[Any, Any]]:
+        for key in (
+            holder if isinstance(holder, dict) else range(len(holder) if isinstance(holder, list) else 0)
+        ):
+            if isinstance(holder[key], os.PathLike):
+                holder[key] = os.fsdecode(holder[key])
+            yield from [(holder, key)] if isinstance(holder[key], str) else texts(holder[key])
+
+    for holder, key in environments_in(values):
+        for owner in (holder[key], *wrappers_of(holder[key])):
+            yield from texts(owner.get("kwargs") if isinstance(owner, dict) else None)
+
+
+def _may_be_a_path(text: str, key: object) -> bool:
+    """A bare word is not, even if a file has that name: `split: train` may lie beside a folder `train`."""
+    looks_so = re.search(r"[/\\]|\.[A-Za-z]\w*$", text) or _KEY_OF_A_FOLDER.search(str(key))
+    return bool(looks_so and re.search(r"\w", text)) and text.isprintable() and len(text) < 250
+
+
+def without_places(value: Any) -> Any:
+    """`value` with each path as its last part and each secret blank, since moving those changes nothing."""
+    if isinstance(value, dict):
+        return {key: without_places(part) for key, part in secrets.hidden(value).items()}
+    if isinstance(value, list):
+        return list(map(without_places, value))
+    if not isinstance(value, str):
+        return value
+    is_path = references.is_absolute(value) or re.search(r"\.(py:\w|[A-Za-z]\w*$)", value)
+    return (
+        secrets.HIDDEN
+        if secrets.VARIABLE.search(value)
+        else PureWindowsPath(value).name
+        if is_path
+        else str(value)
+    )
+
+
+def data_files(values: dict[str, Any]) -> list[Path]:
+    """The files and folders that a resolved config's kwargs name."""
+    named = (holder[key] for holder, key in arguments_in(values))
+    return [
+        Path(text)
+        for text in named
+        if references.is_absolute(text) and os.path.exists(references.located(text))
+    ]
 
 
 def parse_override(word: str) -> tuple[str, Any]:
@@ -132,8 +227,12 @@ def _find_file(source: str | os.PathLike[str]) -> Path:
 
 
 def draft_from(source: Source, overrides: Overrides = ()) -> Draft:
+    """A `KEY=VALUE` word in place of a file is the first override of an empty config."""
     if isinstance(source, Mapping):
         draft = Draft(copy.deepcopy(dict(source)))
+    elif isinstance(source, str) and _OVERRIDE.match(source) and not os.path.isfile(source):
+        draft = Draft({}, origin="The command line")
+        draft.override([source])
     else:
         path = _find_file(source)
         values, lines = reader.read(path)

@@ -2,17 +2,19 @@
 
 import re
 import reprlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from itertools import islice
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
 from rlcli.config import references
+from rlcli.config.base import MAX_COUNT, Horizon, Settings
 from rlcli.config.reader import Key
-from rlcli.config.schema import DEFAULT_STEPS, AgentSettings, Config
-from rlcli.config.sources import Draft
+from rlcli.config.schema import DEFAULT_STEPS, AgentSettings, Config, EnvSettings
+from rlcli.config.sources import Draft, laid_over
 from rlcli.errors import InputError, suggest
 
 # An agent's name as typed -> its proper name and its schema.
@@ -53,49 +55,75 @@ _OTHER_LIBRARIES_KEYS = {
 
 
 @cache
-def config_schema(agent: type[AgentSettings]) -> type[Config]:
-    """The schema of a whole config for one agent."""
-    return create_model("Config", __base__=Config, agent=(agent, Config.model_fields["agent"]))
+def config_schema(agent: type[AgentSettings], only: tuple[str, ...] = ()) -> type[BaseModel]:
+    """The schema of a whole config for one agent, or of `only` these of its keys."""
+    fields: dict[str, Any] = {
+        key: (agent if key == "agent" else field.annotation, field)
+        for key, field in Config.model_fields.items()
+        if key in (only or ("agent",))
+    }
+    return create_model("Config", __base__=Settings if only else Config, **fields)
 
 
 def validate(draft: Draft, lookup: SchemaLookup) -> Config:
+    stop = draft.values.get("stop")
+    if isinstance(stop, dict) and (stop.get("seconds") or stop.get("pace")):
+        draft.values.setdefault("steps", MAX_COUNT)
+    config: Config = _validated(draft, lookup, ())
+    return config
+
+
+def validate_sections(draft: Draft, lookup: SchemaLookup) -> Any:
+    """Just the keys that the draft has, as acting needs no environment and an environment no agent."""
+    return _validated(draft, lookup, tuple(draft.values))
+
+
+def evaluation_env(env: EnvSettings, changes: dict[str, Any], draft: Draft) -> EnvSettings:
+    """`env` with `eval.env`'s changes laid over it."""
+    values = laid_over(env.model_dump(), changes)
+    try:
+        return EnvSettings.model_validate(values)
+    except ValidationError as error:
+        places = {key[1:]: place for key, place in draft.places.items() if key[:2] == ("eval", "env")}
+        within = Draft({}, origin=draft.place(("eval", "env")), places=places)
+        details = (detail | {"loc": ("env", *detail["loc"])} for detail in error.errors())
+        raise InputError(f"In eval.env, {_problems(details, Config, within)}") from None
+
+
+def _validated(draft: Draft, lookup: SchemaLookup, only: tuple[str, ...]) -> Any:
     draft.anchor_paths()
     values = dict(draft.values)
     if isinstance(values.get("python_path"), str):
         references.search_in(references.located(values["python_path"]))
-    schema = Config
-    agent = AgentSettings.as_mapping(values.get("agent"))
+    agent, agent_schema = AgentSettings.as_mapping(values.get("agent")), AgentSettings
     if isinstance(agent.get("name"), str):
         try:
             name, agent_schema = lookup(agent["name"])
         except InputError as error:
             raise InputError(f"{draft.place(('agent', 'name'))}: {error}") from None
-        schema, values["agent"] = config_schema(agent_schema), agent | {"name": name}
+        values["agent"] = agent | {"name": name}
     elif agent:
         values["agent"] = {key: value for key, value in agent.items() if key == "name"}
+    schema = config_schema(agent_schema, only)
+
+    def sized_for(steps: int, num_envs: int) -> Any:
+        return schema.model_validate(
+            values, context={"steps": steps, "num_envs": num_envs, "horizon": Horizon(steps)}
+        )
+
     try:
-        # Schedules need the run's length, which is known to be valid only after a first pass.
-        steps = values.get("steps", DEFAULT_STEPS)
-        context = {"steps": steps if type(steps) is int and 0 < steps < 2**63 else 1, "num_envs": 1}
-        config = schema.model_validate(values, context=context)
-        if context != (actual := {"steps": config.steps, "num_envs": config.env.num_envs}):
-            config = schema.model_validate(values, context=actual)
+        # Defaults follow the run's length and copies, which are known to be valid only after a first pass.
+        config = sized_for(DEFAULT_STEPS, 1)
+        return sized_for(getattr(config, "steps", 1), config.env.num_envs if "env" in values else 1)
     except ValidationError as error:
-        problems: dict[Key, str] = {}
-        for detail in error.errors()[:_MOST_PROBLEMS]:
-            problems.setdefault(*_explain(detail, schema, draft))  # a union fails once for each branch
-        raise InputError("\n".join(problems.values())) from None
-    return _with_intervals(config)
+        raise InputError(_problems(error.errors(), schema, draft)) from None
 
 
-def _with_intervals(config: Config) -> Config:
-    """Fix the `auto` intervals, so that extending the run does not move them."""
-    changes: dict[str, Any] = {}
-    if config.eval.every == "auto":
-        changes["eval"] = config.eval.model_copy(update={"every": max(10_000, config.steps // 10)})
-    if config.log.every == "auto":
-        changes["log"] = config.log.model_copy(update={"every": max(100, config.steps // 100)})
-    return config.model_copy(update=changes)
+def _problems(details: Iterable[Any], schema: type[BaseModel], draft: Draft) -> str:
+    problems: dict[Key, str] = {}
+    for detail in islice(details, _MOST_PROBLEMS):
+        problems.setdefault(*_explain(detail, schema, draft))  # a union fails once for each branch
+    return "\n".join(problems.values())
 
 
 def nested_schema(annotation: Any) -> type[BaseModel] | None:
@@ -127,7 +155,7 @@ def _advice_for_unknown(key: Key, known: list[Key]) -> str:
     return advice if advice.endswith("?") or parents != ["env"] else f"{advice} Others go under env.kwargs."
 
 
-def _explain(detail: ErrorDetails, schema: type[Config], draft: Draft) -> tuple[Key, str]:
+def _explain(detail: ErrorDetails, schema: type[BaseModel], draft: Draft) -> tuple[Key, str]:
     key, value, known = tuple(detail["loc"]), detail["input"], list(_keys(schema))
     if detail["type"] == "extra_forbidden":
         return key, f"{draft.place(key)}: unknown key '{_dotted(key)}'. {_advice_for_unknown(key, known)}"

@@ -2,15 +2,21 @@
 
 import copy
 import inspect
-import numbers
-from collections.abc import Iterator
-from contextlib import contextmanager
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from rlcli.envs.describe import describe, stacked_frames
+from rlcli.envs import masks
+from rlcli.envs.describe import describe
+from rlcli.envs.inventory import Inventory
+from rlcli.envs.layers import stacked_frames
+from rlcli.envs.seeding import global_generators
+from rlcli.envs.snapshots import digest_of
 from rlcli.errors import InputError
 from rlcli.spaces import Actions, Description, Observations, OutsideSpace, Spaces, calibrated
 
@@ -22,7 +28,7 @@ def _broken(problem: str) -> InputError:
     return InputError(f"The environment breaks the Gymnasium API: {problem}.")
 
 
-def check_step(result: Any) -> None:
+def _check_count(result: Any) -> None:
     if not isinstance(result, tuple | list) or len(result) != 5:
         found = f"{len(result)} values" if isinstance(result, tuple | list) else f"a {type(result).__name__}"
         raise _broken(
@@ -30,96 +36,148 @@ def check_step(result: Any) -> None:
             "(observation, reward, terminated, truncated, info). "
             "The old `done` is now `terminated` (the task ended) or `truncated` (time ran out)"
         )
-    _, reward, terminated, truncated, info = result
-    if not isinstance(reward, numbers.Real) and not (hasattr(reward, "__float__") and np.ndim(reward) == 0):
-        raise _broken(f"the reward must be one number, but step returned {reward!r}")
+
+
+def _only(value: Any) -> Any:
+    """One number is one number, in an array or not."""
+    return (
+        np.asarray(value).item()
+        if isinstance(value, list | tuple | np.ndarray) and np.size(value) == 1
+        else value
+    )
+
+
+def checked_step(result: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    """What `step` returned, with a plain reward and flags."""
+    _check_count(result)
+    observation, *middle, info = result
+    reward, terminated, truncated = map(_only, middle)
+    if not (hasattr(reward, "__float__") and math.prod(np.shape(reward)) == 1):
+        advice = ". Combine them in a wrapper" if isinstance(reward, list | tuple | np.ndarray) else ""
+        raise _broken(f"the reward must be one number, but step returned {reward!r}{advice}")
     if any(np.ndim(flag) or flag not in (True, False) for flag in (terminated, truncated)):
         raise _broken(f"terminated and truncated must be True or False, not {terminated!r} and {truncated!r}")
     if not isinstance(info, dict):
         raise _broken(f"info must be a dict, but step returned {info!r}")
+    return observation, float(reward), bool(terminated), bool(truncated), info
 
 
-class _Checked:
-    """An environment's `reset` and `step`, with what they return checked."""
-
-    def __init__(self, env: gym.Env) -> None:
-        self._reset, self._step = env.reset, env.step
-
-    def reset(self, **kwargs: Any) -> Any:
-        try:
-            inspect.signature(self._reset).bind(**kwargs)
-        except TypeError:
-            raise _broken("reset must be declared as reset(self, *, seed=None, options=None)") from None
-        result: Any = self._reset(**kwargs)
-        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-            raise _broken(
-                "reset must return (observation, info), where info is a dict, not the observation alone"
-            )
-        return result
-
-    def step(self, action: Any) -> Any:
-        result: Any = self._step(action)
-        check_step(result)
-        return result
+def _checked_reset(env: gym.Env, seed: int) -> tuple[Any, dict[str, Any]]:
+    try:
+        inspect.signature(env.reset).bind(seed=seed)
+    except TypeError:
+        raise _broken("reset must be declared as reset(self, *, seed=None, options=None)") from None
+    result: Any = env.reset(seed=seed)
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise _broken(
+            "reset must return (observation, info), where info is a dict, not the observation alone"
+        )
+    return result
 
 
 @contextmanager
-def _checking(inner: Any) -> Iterator[None]:
-    """Check the innermost environment too, before a wrapper can trip over what it returns."""
-    own = {name: vars(inner)[name] for name in ("reset", "step") if name in vars(inner)}
-    checked = _Checked(inner)
-    inner.reset, inner.step = checked.reset, checked.step
+def _blaming_what_is_wrapped(env: gym.Env) -> Iterator[None]:
+    """A wrapper that trips over the old API hides the cause, so the innermost environment is then tried."""
     try:
         yield
-    finally:
-        del inner.reset, inner.step
-        vars(inner).update(own)
+    except (TypeError, ValueError) as error:
+        if (inner := env.unwrapped) is not env and not isinstance(error, InputError):
+            try:
+                _checked_reset(inner, 0)
+                _check_count(inner.step(inner.action_space.sample()))
+            except InputError as cause:
+                raise cause from None
+            except Exception:
+                raise error from None
+        raise
 
 
-def _check_observation(layout: Observations, observation: Any, source: str) -> None:
-    try:
-        layout.encode(observation)
-        for leaf in layout.leaves:
-            values = np.ravel(leaf.pick(observation)).astype(float)
-            slack = _TOLERANCE * np.abs(values)
-            if len(outside := np.flatnonzero((values + slack < leaf.low) | (values - slack > leaf.high))):
-                at = outside[0]
-                raise OutsideSpace(
-                    f"{leaf.name}[{at}] is {values[at]:g}, "
-                    f"but its bounds are {leaf.low[at]:g} to {leaf.high[at]:g}"
-                )
-    except OutsideSpace as error:
-        raise _broken(
-            f"{source} returned an observation outside observation_space: {error}. Correct one of them"
-        ) from None
+def _beyond_bounds(layout: Observations, observation: Any) -> str | None:
+    for leaf in layout.leaves:
+        values = np.ravel(leaf.pick(observation)).astype(float)
+        slack = _TOLERANCE * np.abs(values)
+        for at in np.flatnonzero((values + slack < leaf.low) | (values - slack > leaf.high)):
+            return (
+                f"{leaf.name}[{at}] is {values[at]:g}, beyond its declared bounds of {leaf.low[at]:g} to "
+                f"{leaf.high[at]:g}. It is used as it is."
+            )
+    return None
 
 
-def check(env: gym.Env) -> Spaces:
-    """Reset `env`, take a few random steps, and return its spaces."""
-    for name in ("observation_space", "action_space"):
-        if not isinstance(getattr(env, name, None), gym.Space):
-            raise _broken(f"it must set self.{name} to a space from gymnasium.spaces")
-    description: Description = {
-        "observation": describe(env.observation_space, "observation"),
-        "action": describe(env.action_space, "action"),
-        "stacked_frames": stacked_frames(env),
-        "masked": False,
-    }
-    layout, actions = Observations(description["observation"]), Actions(description["action"])
-    rng, decode, outer = np.random.default_rng(0), actions.decoder(), _Checked(env)
-    with _checking(env.unwrapped), np.errstate(all="ignore"):
-        observation, info = outer.reset(seed=0)
-        _check_observation(layout, observation, "reset")
-        seen = [copy.deepcopy(observation)]
-        for _ in range(_TRIAL_STEPS):
-            mask = None if actions.continuous else info.get("action_mask")
-            description["masked"] = description["masked"] or mask is not None
-            masks = np.ones((1, actions.count), bool) if mask is None else actions.encode_mask(mask)[None]
-            action = decode(actions.random(masks, rng)[0].tolist())
-            observation, _, terminated, truncated, info = outer.step(action)
-            _check_observation(layout, observation, "step")
-            seen.append(copy.deepcopy(observation))
+class Trial:
+    """A reset and a few random steps of an environment, which show its spaces."""
+
+    def __init__(self, env: gym.Env, after_reset: Callable[[], None] = lambda: None) -> None:
+        for name in ("observation_space", "action_space"):
+            if not isinstance(getattr(env, name, None), gym.Space):
+                raise _broken(f"it must set self.{name} to a space from gymnasium.spaces")
+        observed, acted = describe(env.observation_space, "observation"), describe(env.action_space, "action")
+        self._layout, self._actions, self._masked = Observations(observed), Actions(acted), False
+        self.notice: str | None = None
+        with _blaming_what_is_wrapped(env):
+            steps = [next(playing := self._play(env))]
+            after_reset()
+            steps += playing
+        self._outcome = self._outcome_of(steps)
+        description: Description = {
+            "observation": calibrated(observed, [observation for observation, _ in steps]),
+            "action": acted,
+            "stacked_frames": stacked_frames(env),
+            "masked": self._masked,
+        }
+        if self._masked and masks.observes_mask(env):
+            description["mask_key"] = masks.KEY
+        self.spaces = Spaces(description)
+
+    def restlessly(self, env: Any) -> Iterator[object]:
+        """Other episodes than the trial's, one reset or step at a time, without end."""
+        for seed in itertools.count(1):
+            yield from self._play(env, seed)
+
+    def is_disturbed(self, env: gym.Env, other: Iterator[object]) -> bool:
+        """Whether `env` behaves differently when `other` advances between its steps."""
+
+        def interleaved() -> Iterator[tuple[Any, float]]:
+            for step in self._play(env):
+                yield step
+                next(other), next(other)
+
+        with suppress(Exception):  # a copy that is disturbed may well fail
+            if self._outcome_of(interleaved()) == self._outcome:
+                return False
+        if self._outcome_of(self._play(env)) == self._outcome:
+            return True
+        before = digest_of(Inventory(env).items)  # it does not repeat itself even alone, so look inside
+        next(other, None), next(other, None)
+        return digest_of(Inventory(env).items) != before
+
+    def _play(self, env: Any, seed: int = 0) -> Iterator[tuple[Any, float]]:
+        """Each observation and the reward that came with it, checked. A seed fixes the actions."""
+        actions, rng = self._actions, np.random.default_rng(seed)
+        with global_generators(seed), np.errstate(all="ignore"):
+            observation, info = _checked_reset(env, seed)
+        yield self._checked(observation, "reset"), 0.0
+        for number in range(_TRIAL_STEPS):
+            mask = None if actions.continuous else masks.mask_in(info)
+            self._masked |= mask is not None
+            allowed = np.ones(actions.count, bool) if mask is None else actions.encode_mask(mask)
+            action = actions.decoder()(actions.random(allowed[None], rng)[0].tolist())
+            with global_generators(seed + number), np.errstate(all="ignore"):
+                observation, reward, terminated, truncated, info = checked_step(env.step(action))
+            yield self._checked(observation, "step"), reward
             if terminated or truncated:
                 break
-    description["observation"] = calibrated(description["observation"], seen)
-    return Spaces(description)
+
+    def _outcome_of(self, steps: Iterable[tuple[Any, float]]) -> str:
+        """Equal for two plays that went the same way."""
+        return repr([(self._layout.encode(seen).tobytes(), reward) for seen, reward in steps])
+
+    def _checked(self, observation: Any, source: str) -> Any:
+        try:
+            self._layout.encode(observation)
+        except OutsideSpace as error:
+            raise _broken(
+                f"{source} returned an observation outside observation_space: {error}. Correct one of them"
+            ) from None
+        self.notice = self.notice or _beyond_bounds(self._layout, observation)
+        return copy.deepcopy(observation)

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rlcli.errors import InputError
-from rlcli.spaces import Description
+from rlcli.spaces import Description, Spaces, declared
 
 _MOST_CATEGORIES = 2**24  # float32 holds whole numbers exactly up to here
 
@@ -56,13 +56,6 @@ def describe(space: gym.Space, role: str) -> Description:
     return {"type": kind, "shape": shape, "dtype": dtype.name, "low": _bound(low), "high": _bound(high)}
 
 
-def stacked_frames(env: gym.Env) -> int:
-    """How many past frames each observation is known to repeat from the one before, plus one."""
-    while isinstance(env, gym.wrappers.TimeLimit | gym.wrappers.OrderEnforcing):
-        env = env.env
-    return int(env.stack_size) if type(env) is gym.wrappers.FrameStackObservation else 1
-
-
 def summary(space: Description) -> str:
     if "parts" in space:
         return f"{space['type']}({', '.join(f'{key}: {summary(part)}' for key, part in space['parts'])})"
@@ -79,7 +72,10 @@ def summary(space: Description) -> str:
     return f"{space['type']}{tuple(space['shape'])} of {space['dtype']} {bounds}"
 
 
-def threshold_of(env: gym.Env) -> float | None:
-    """The return at which the environment's registration counts it as solved."""
-    spec = env.unwrapped.spec
-    return None if spec is None or spec.reward_threshold is None else float(spec.reward_threshold)
+def require_same_spaces(trained: Spaces, found: Spaces, what: str, where: str = "The environment") -> None:
+    for role in ("observation", "action"):
+        if (before := declared(trained.description[role])) != (now := declared(found.description[role])):
+            raise InputError(
+                f"{where}'s {role} space is {summary(now)}, but {what} was trained on {summary(before)}. "
+                "Give both the same spaces, with env.kwargs or a wrapper."
+            )

@@ -2,20 +2,33 @@
 
 import re
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 
 from rlcli.errors import import_extra
 
 ATARI_STEP_LIMIT = 27_000  # the standard 108,000 frames, four to a step
-_MINIGRID_HIGHEST_CODE = 10
+# Packages whose objects a seeded reset and the episode's actions restore, or that only draw.
+SIMULATORS = ("ale_py", "Box2D", "mujoco", "pygame")
+_FAMOUS_GAMES = ("Pong", "Breakout", "SpaceInvaders", "Seaquest", "Qbert", "MsPacman", "BeamRider", "Enduro")
+
+
+def _is_atari_game(env_id: str) -> bool:
+    """The older ids, such as MsPacman-v4, have no namespace."""
+    if not (match := re.fullmatch(r"([A-Z]\w+?)(NoFrameskip)?(-v[04])?", env_id)):
+        return False
+    if match[2] or not (ale := find_spec("ale_py")):
+        return bool(match[2]) or match[1] in _FAMOUS_GAMES
+    rom = re.sub(r"(?<=.)(?=[A-Z])", "_", match[1]).lower()
+    return any(Path(folder, "roms", f"{rom}.bin").exists() for folder in ale.submodule_search_locations or ())
 
 
 def family_of(env_id: str) -> str | None:
     """The extra that registers this id, if any."""
-    if re.match(r"ALE/|\w+NoFrameskip-v|(Pong|Breakout|SpaceInvaders|Seaquest|Qbert)(-v\d+)?$", env_id):
+    if env_id.startswith("ALE/") or _is_atari_game(env_id):
         return "atari"
     if env_id.startswith("MinAtar/"):
         return "minatar"
@@ -55,8 +68,22 @@ def preprocess_atari(env: gym.Env, skips_frames: bool) -> gym.Env:
 
 
 def preprocess_minigrid(env: gym.Env) -> gym.Env:
-    """Keep the view and the direction, not the mission's text. Declare the view's true range."""
+    """Keep the view and the direction, not the mission's text."""
     full: Any = env.observation_space
-    view = gym.spaces.Box(0, _MINIGRID_HIGHEST_CODE, full["image"].shape, np.uint8)
-    space = gym.spaces.Dict(image=view, direction=full["direction"])
+    space = gym.spaces.Dict(image=full["image"], direction=full["direction"])
     return gym.wrappers.TransformObservation(env, lambda seen: {key: seen[key] for key in space}, space)
+
+
+class NewWorld(gym.Wrapper):
+    """A reused Box2D world orders contacts by its history, so that a seed would not decide an episode."""
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        inner: Any = self.unwrapped
+        inner._destroy()
+        inner.world = type(inner.world)(gravity=tuple(inner.world.gravity))
+        return self.env.reset(seed=seed, options=options)
+
+
+def reuses_world(env: gym.Env) -> bool:
+    modules = {kind.__module__.removeprefix("gymnasium.envs.box2d.") for kind in type(env.unwrapped).__mro__}
+    return bool(modules & {"bipedal_walker", "car_racing"})

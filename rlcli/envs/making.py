@@ -2,8 +2,6 @@
 
 import copy
 import dataclasses
-import inspect
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,19 +15,16 @@ from gymnasium.envs.registration import (
     parse_env_id,
 )
 
-from rlcli.config import references
+from rlcli.config import references, secrets
 from rlcli.config.schema import EnvSettings, WrapperSettings
-from rlcli.envs import families
+from rlcli.envs import families, masks
+from rlcli.envs.arguments import typed
+from rlcli.envs.seeding import SeededOnce, construct
 from rlcli.errors import InputError, suggest
 
 Factory = Callable[..., gym.Env]
 
 FROM_PYTHON = "<factory>"  # the id stored for an environment that came as a Python function
-_NEEDS_A_FACTORY = (
-    "Training and evaluation each need their own copy of the environment, so pass a function that makes a "
-    "new one at each call, as in env=lambda: MyEnv()."
-)
-_WORDS_FOR_TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def _registered(env_id: str) -> EnvSpec:
@@ -49,44 +44,6 @@ def _registered(env_id: str) -> EnvSpec:
     return gym.registry[env_id]
 
 
-def _types_of(parameter: inspect.Parameter | None) -> set[str]:
-    """The names of the types that a parameter's annotation and default show."""
-    if parameter is None:
-        return set()
-    hint = "" if parameter.annotation is parameter.empty else inspect.formatannotation(parameter.annotation)
-    default = "" if parameter.default is parameter.empty else type(parameter.default).__name__
-    return set(re.findall(r"\w+", f"{hint} {default}")) - {"None", "NoneType", "Optional", "Union", "Any"}
-
-
-def _as_meant(value: Any, types: set[str], key: str) -> Any:
-    """`no` is false unless the parameter takes text, and `1e3` is whole if it takes an int."""
-    if isinstance(value, str):
-        word = value.lower()
-        if word in _WORDS_FOR_TRUTH and ("bool" in types or (not types and word not in ("on", "off"))):
-            return _WORDS_FOR_TRUTH[word]
-        if types == {"bool"}:
-            raise InputError(f"{key} is '{value}': should be true or false.")
-    return int(value) if "int" in types and isinstance(value, float) and value.is_integer() else value
-
-
-def _typed(kwargs: dict[str, Any], function: Any, key: str, skip: int = 0) -> dict[str, Any]:
-    """`kwargs`, checked against a signature and read as its types call for."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())[skip:]
-    except ValueError:  # a compiled class need not have a signature
-        parameters = [inspect.Parameter("kwargs", inspect.Parameter.VAR_KEYWORD)]
-    named = {p.name: p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-    unknown = [name for name in kwargs if name not in named]
-    if unknown and not any(p.kind == p.VAR_KEYWORD for p in parameters):
-        advice = suggest(unknown[0], named) if named else "It takes none."
-        raise InputError(f"{key}: unknown key '{unknown[0]}'. {advice}")
-    if missing := [name for name, p in named.items() if p.default is p.empty and name not in kwargs]:
-        raise InputError(f"{key} needs {', '.join(missing)}.")
-    return {
-        name: _as_meant(value, _types_of(named.get(name)), f"{key}.{name}") for name, value in kwargs.items()
-    }
-
-
 def _wrapper_class(name: str) -> Any:
     if references.is_reference(name):
         return references.load(name)
@@ -100,15 +57,17 @@ def _wrapper_class(name: str) -> Any:
 class Recipe:
     """Makes copies of one environment. `settings` then holds its exact id and time limit."""
 
-    def __init__(self, settings: EnvSettings, factory: Factory | None = None) -> None:
+    def __init__(self, settings: EnvSettings, factory: Factory | None, seed: int, key: str = "env") -> None:
+        """`seed` is the run's, and `key` is where the settings stand in its config."""
+        self.seed, self._key = seed, key
         source, name = (
             references.split(settings.id) if references.is_reference(settings.id) else ("", settings.id)
         )
         self.factory, self.is_users = factory, bool(source or factory)
-        self._last_made: gym.Env | None = None
         if factory is not None and not callable(factory):
             by_name = f"env= takes a function. Name an environment in the config, or as 'env={factory}'."
-            raise InputError(by_name if isinstance(factory, str) else _NEEDS_A_FACTORY)
+            by_hand = "env= takes a function that makes the environment, as in env=lambda: MyEnv()."
+            raise InputError(by_name if isinstance(factory, str) else by_hand)
         if factory:
             self.spec = EnvSpec("Factory", lambda **kwargs: factory(**kwargs))
         elif name == FROM_PYTHON:
@@ -139,7 +98,8 @@ class Recipe:
         with self._explaining_missing_packages():
             self._creator: Any = factory or (load_env_creator(entry) if isinstance(entry, str) else entry)
         defaults = self.spec.kwargs | ({"frameskip": 1} if self._atari else {})
-        self._kwargs = _typed(defaults | settings.kwargs, self._creator, "env.kwargs")
+        given = secrets.revealed(settings.kwargs, f"{key}.kwargs")
+        self._kwargs = typed(given, self._creator, f"{key}.kwargs", defaults)
 
     @contextmanager
     def _explaining_missing_packages(self) -> Iterator[None]:
@@ -150,12 +110,19 @@ class Recipe:
                 raise
             raise InputError(f"{self.spec.id} cannot be made here: {error}") from None
 
-    def make(self, render_mode: str | None = None) -> gym.Env:
-        """One copy. It is built without Gymnasium's checking wrappers, which would slow every step."""
+    def make(self, use: str = "", render_mode: str | None = None, first_seed: int = 0) -> gym.Env:
+        """One copy, without Gymnasium's checking wrappers, which would slow every step.
+
+        `use` names the copy, which gives it its own stream for any generator that it leaves unseeded.
+        """
+        env: gym.Env = construct(lambda: self._wrapped(self._bare(render_mode)), self.seed, use)
+        return env if self.settings.seed_every_episode else SeededOnce(env, first_seed)
+
+    def _bare(self, render_mode: str | None) -> gym.Env:
         kwargs = self._kwargs
         if render_mode:
             try:
-                kwargs = _typed(kwargs | {"render_mode": render_mode}, self._creator, "env.kwargs")
+                kwargs = typed({"render_mode": render_mode}, self._creator, "env.kwargs", kwargs)
             except InputError:
                 raise InputError("To be drawn, the environment must take render_mode in __init__.") from None
         try:
@@ -165,34 +132,39 @@ class Recipe:
             if self.is_users or isinstance(error, InputError) or not self.settings.kwargs:
                 raise
             raise InputError(
-                f"{self.settings.id} refused env.kwargs {self.settings.kwargs}: {error!r}"
+                f"{self.settings.id} refused {self._key}.kwargs {self.settings.kwargs}: {error!r}"
             ) from None
         if not isinstance(env, gym.Env):
             raise InputError(
                 f"{self.settings.id} is a {type(env).__name__}, not a gymnasium.Env. Subclass gymnasium.Env; "
                 "one from the old `gym` package needs porting."
             )
-        if env.unwrapped is self._last_made:
-            raise InputError(_NEEDS_A_FACTORY)
-        self._last_made = env.unwrapped
         if env.unwrapped.spec is None and self.spec.id in gym.registry:
             env.unwrapped.spec = dataclasses.replace(self.spec, kwargs=kwargs, max_episode_steps=None)
-        for extra in self.spec.additional_wrappers:
-            env = load_env_creator(extra.entry_point)(env=env, **extra.kwargs or {})
-        if self._atari:
-            env = families.preprocess_atari(env, skips_frames=kwargs["frameskip"] != 1)
-        elif families.family_of(self.spec.id) == "minigrid" and not self.settings.wrappers:
-            env = families.preprocess_minigrid(env)
-        if self.settings.max_episode_steps:
-            env = gym.wrappers.TimeLimit(env, self.settings.max_episode_steps)
-        for wrapper in self.settings.wrappers:
-            env = _wrap(env, wrapper)
         return env
 
+    def _wrapped(self, env: gym.Env) -> gym.Env:
+        """In the order of `gymnasium.make`: the time limit, then the wrappers that the id registers."""
+        settings = self.settings
+        env = masks.with_observed_mask(families.NewWorld(env) if families.reuses_world(env) else env)
+        if self._atari:
+            env = families.preprocess_atari(env, skips_frames=self._kwargs["frameskip"] != 1)
+        elif families.family_of(self.spec.id) == "minigrid" and not settings.wrappers:
+            env = families.preprocess_minigrid(env)
+        if settings.max_episode_steps:
+            env = gym.wrappers.TimeLimit(env, settings.max_episode_steps)
+        for extra in self.spec.additional_wrappers:
+            wrap: Any = load_env_creator(extra.entry_point)
+            env = masks.with_observed_mask(wrap(env=env, **extra.kwargs or {}))
+        for wrapper in settings.wrappers:
+            env = masks.with_observed_mask(_wrap(env, wrapper, self._key))
+        return masks.with_method_mask(env)
 
-def _wrap(env: gym.Env, settings: WrapperSettings) -> gym.Env:
+
+def _wrap(env: gym.Env, settings: WrapperSettings, key: str) -> gym.Env:
     wrapper = _wrapper_class(settings.name)
-    kwargs = _typed(settings.kwargs, wrapper, f"The kwargs of {settings.name}", skip=1)
+    given = secrets.revealed(settings.kwargs, f"{key}.wrappers.{settings.name}")
+    kwargs = typed(given, wrapper, f"The kwargs of {settings.name}", skip=1)
     try:
         wrapped: gym.Env = wrapper(env, **kwargs)
     except Exception as error:

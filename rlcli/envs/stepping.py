@@ -1,4 +1,4 @@
-"""Stepping copies of an environment together, and restoring them in the middle of their episodes."""
+"""Stepping copies of an environment together."""
 
 import numbers
 from array import array
@@ -8,23 +8,25 @@ from typing import Any
 import numpy as np
 
 from rlcli.compiling import kernel
-from rlcli.envs.check import check_step
+from rlcli.envs.check import checked_step
+from rlcli.envs.masks import mask_in
 from rlcli.errors import NotFinite
 from rlcli.spaces import OutsideSpace, Spaces, Transition
-from rlcli.state import State
 
 MOST_REMEMBERED = 4_000_000  # numbers of one episode's actions; a longer episode cannot be replayed
 
 
-class _Copy:
+def episode_seed(seeds: np.random.Generator) -> int:
+    return int(seeds.bit_generator.random_raw()) >> 33
+
+
+class Copy:
     """One environment and its episode so far. Its seed and actions are enough to replay that."""
 
     __slots__ = ("actions", "env", "index", "length", "score", "seed", "step", "write", "write_spare")
 
-    def __init__(
-        self, index: int, env: Any, step: Callable[[Any], Any], writers: list[Callable[[Any], None]]
-    ) -> None:
-        self.index, self.env, self.step = index, env, step
+    def __init__(self, index: int, env: Any, writers: list[Callable[[Any], None]]) -> None:
+        self.index, self.env, self.step = index, env, env.step
         self.write, self.write_spare = writers
         self.seed, self.length, self.score, self.actions = 0, 0, 0.0, array("f")
 
@@ -36,16 +38,19 @@ class Environments:
         self, envs: Sequence[Any], spaces: Spaces, seeds: np.random.Generator, info_keys: Sequence[str] = ()
     ) -> None:
         self.spaces, self.seeds = spaces, seeds
-        self.finished: list[tuple[float, int]] = []  # episodes' returns and lengths, for the caller to take
+        self.finished: list[tuple[float, int]] = []
         self.info_totals = {key: [0.0, 0] for key in info_keys}
         self._step = step = Transition(spaces, len(envs))
         # The two observation arrays swap places at each step, and so do the writers into them.
         self.observations, self.masks = step.next_observations, step.next_masks
-        self._remote = hasattr(envs[0], "begin")
-        self._copies = []
-        for i, env in enumerate(envs):
-            writers = [spaces.observations.writer(rows[i]) for rows in (self.observations, step.observations)]
-            self._copies.append(_Copy(i, env, env.finish if self._remote else env.step, writers))
+        self.copies = [
+            Copy(
+                i,
+                env,
+                [spaces.observations.writer(rows[i]) for rows in (self.observations, step.observations)],
+            )
+            for i, env in enumerate(envs)
+        ]
         self._decode = spaces.actions.decoder()
         self._reads_info = bool(spaces.actions.mask_width or info_keys)
         self._floats = np.array(
@@ -53,12 +58,15 @@ class Environments:
             np.int64,
         ).reshape(-1, 2)
 
-    def reset(self, copies: Sequence[int] | None = None) -> None:
-        for index in range(len(self._copies)) if copies is None else copies:
-            self._begin(self._copies[index], int(self.seeds.bit_generator.random_raw()) >> 33)
+    def reset(self) -> None:
+        self._begin_episodes(range(len(self.copies)))
+
+    def _begin_episodes(self, copies: Sequence[int]) -> None:
+        for index in copies:
+            self._begin(self.copies[index], episode_seed(self.seeds))
         self._check_observations("reset")
 
-    def _begin(self, copy: _Copy, seed: int) -> None:
+    def _begin(self, copy: Copy, seed: int) -> None:
         copy.seed, copy.length, copy.score, copy.actions = seed, 0, 0.0, array("f")
         observation, info = copy.env.reset(seed=seed)
         copy.write(observation)
@@ -71,20 +79,18 @@ class Environments:
         step.observations, step.next_observations = step.next_observations, step.observations
         step.masks, step.next_masks = step.next_masks, step.masks
         self.observations, self.masks = step.next_observations, step.next_masks
-        if self._remote:
-            for copy in self._copies:
-                copy.env.begin("step", decode(rows[copy.index]))
-        for copy in self._copies:
+        for copy in self.copies:
             row = rows[index := copy.index]
             result = copy.step(decode(row))
             try:
                 observation, reward, terminated, truncated, info = result
-                rewards[index] = reward = float(reward)
-                if self._reads_info or "action_mask" in info:
-                    self._read_info(index, info, terminated or truncated)
+                reward, ended, has_mask = float(reward), bool(terminated or truncated), "action_mask" in info
             except (TypeError, ValueError):
-                check_step(result)
-                raise
+                observation, reward, terminated, truncated, info = checked_step(result)
+                ended, has_mask = terminated or truncated, "action_mask" in info
+            rewards[index] = reward
+            if has_mask or self._reads_info:
+                self._read_info(index, info, ended)
             copy.write, copy.write_spare = copy.write_spare, copy.write
             copy.write(observation)
             if not -3e38 < reward < 3e38:  # float32's range
@@ -93,7 +99,7 @@ class Environments:
             copy.length += 1
             if len(copy.actions) < MOST_REMEMBERED:
                 copy.actions.fromlist(row)
-            if terminated or truncated:
+            if ended:
                 (step.terminated if terminated else step.truncated)[index] = True
                 step.ended.append(index)
                 self.finished.append((copy.score, copy.length))
@@ -106,7 +112,7 @@ class Environments:
         ended, step.ended = step.ended, []
         for index in ended:
             step.terminated[index] = step.truncated[index] = False
-        self.reset(ended)
+        self._begin_episodes(ended)
 
     def _check_observations(self, source: str) -> None:
         if (word := _first_not_finite(self.observations, self._floats)) >= 0:
@@ -131,63 +137,12 @@ class Environments:
                 total[1] += 1
 
     def _read_mask(self, index: int, info: dict[str, Any], ended: bool) -> None:
-        mask = info.get("action_mask")
+        mask = mask_in(info)
         self.masks[index] = True if mask is None else self.spaces.actions.encode_mask(mask)
         if not _each_has_a_choice(self.masks, index, self.spaces.actions.choices):
             if not ended:
                 raise OutsideSpace("action_mask allows no action, yet the episode goes on")
             self.masks[index] = True
-
-    def state(self) -> State:
-        return {
-            "seeds": self.seeds.bit_generator.state,
-            "info_totals": self.info_totals,
-            "observations": self.observations,
-            "episodes": [
-                {
-                    "seed": c.seed,
-                    "length": c.length,
-                    "score": c.score,
-                    "actions": np.array(c.actions, np.float32),
-                }
-                for c in self._copies
-            ],
-        }
-
-    def restore(self, state: State) -> list[int]:
-        """Replay each copy's episode. Returns the copies that came out differently and began a new one."""
-        self.seeds.bit_generator.state = state["seeds"]
-        self.info_totals |= {
-            key: total for key, total in state["info_totals"].items() if key in self.info_totals
-        }
-        lost = [
-            copy.index
-            for copy, episode, expected in zip(
-                self._copies, state["episodes"], np.asarray(state["observations"]), strict=True
-            )
-            if not self._replay(copy, episode)
-            or self.observations[copy.index].tobytes() != expected.tobytes()
-        ]
-        self.reset(lost)
-        return lost
-
-    def _replay(self, copy: _Copy, episode: State) -> bool:
-        self._begin(copy, episode["seed"])
-        actions = np.asarray(episode["actions"]).reshape(-1, self.spaces.actions.width)
-        if len(actions) != episode["length"]:
-            return False
-        for row in actions.tolist():
-            if self.masks.size and not self.spaces.actions.allows(self.masks[copy.index], row):
-                return False
-            observation, reward, terminated, truncated, info = copy.env.step(self._decode(row))
-            if terminated or truncated:
-                return False
-            copy.write(observation)
-            copy.score += float(reward)
-            if self.masks.size:
-                self._read_mask(copy.index, info, False)
-        copy.length, copy.actions = len(actions), array("f", actions.tobytes())
-        return bool(copy.score == episode["score"])
 
 
 @kernel

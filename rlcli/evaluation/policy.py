@@ -6,19 +6,19 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from rlcli.agents import registry
 from rlcli.agents.base import Agent, Context
-from rlcli.agents.shared.users_agent import checked_agent
-from rlcli.config.schema import Config
+from rlcli.agents.shared.users_agent import UsersAgent
+from rlcli.config.schema import AgentSettings, Hardware
 from rlcli.config.sources import Draft
-from rlcli.config.validation import validate
+from rlcli.config.validation import validate_sections
 from rlcli.engines.backend import Backend, choose_backend
 from rlcli.errors import DamagedFile, InputError
-from rlcli.spaces import Spaces
+from rlcli.spaces import Observations, Spaces
 from rlcli.state import State
 from rlcli.store import checkpoints
 from rlcli.store import trust as trusting
@@ -29,27 +29,29 @@ PathLike = str | os.PathLike[str]
 
 _MASK_MISSING = (
     "This policy was trained with action masks, and knows nothing of the actions that they forbade. "
-    "Pass mask=info['action_mask']."
+    "Pass mask=info['action_mask'], or mask=env.action_masks()."
 )
 
 
 def build_agent(
-    config: Config,
+    settings: AgentSettings,
     spaces: Spaces,
     backend: Backend,
     followed: "Policy | None",
-    training: bool,
+    seed: int,
+    copies: int | None = None,
     sample_observations: Callable[[], np.ndarray] | None = None,
 ) -> Agent:
-    name, copies = config.agent.name, config.env.num_envs if training else 1
+    """An agent to train on this many `copies` or, with none, only to act."""
+    name = settings.name
     context = Context(
-        spaces, copies, config.seed, backend.device, training, backend.make_network, sample_observations,
+        spaces, copies or 1, seed, backend.device, bool(copies), backend.make_network, sample_observations,
         followed.agent if followed else None,
     )  # fmt: skip
     agent_class = registry.agent_class(name)
     if name in registry.BUILT_IN:
-        return agent_class(config.agent, context)
-    return checked_agent(agent_class, config.agent, context)
+        return agent_class(settings, context)
+    return cast(Agent, UsersAgent(agent_class, settings, context))
 
 
 @contextmanager
@@ -65,66 +67,135 @@ def reading(path: Path) -> Iterator[None]:
         raise DamagedFile(f"{path} does not hold what its config calls for: {error!r}.") from None
 
 
-def code_named_by(header: dict[str, Any]) -> list[str]:
-    """What acting with this checkpoint would import, its fixed policy included."""
-    followed = code_named_by(header["followed"]) if header.get("followed") else []
-    return trusting.named_by(header["config"], with_env=False) + followed
+def unfamiliar_code(header: dict[str, Any]) -> list[str]:
+    """What acting with this checkpoint would import, its fixed policy included, that needs trust."""
+    followed = unfamiliar_code(header["followed"]) if header.get("followed") else []
+    return trusting.unfamiliar(header["config"], with_env=False) + followed
+
+
+def encode_batch(layout: Observations, observations: Any) -> np.ndarray:
+    """A Dict or a Tuple of arrays, as a vector environment gives, has the batch within each part."""
+    if layout.leaves[0].path and isinstance(observations, dict | tuple):
+        count = len(layout.leaves[0].pick(observations))
+        observations = [_entry(observations, index) for index in range(count)]
+    rows = np.zeros((len(observations), layout.width), np.float32)
+    write = layout.writer(row := np.zeros(layout.width, np.float32))
+    for index, observation in enumerate(observations):
+        try:
+            write(observation)
+        except (LookupError, TypeError, ValueError):
+            layout.encode(observation)  # it says what is wrong
+            raise
+        rows[index] = row
+    return rows
+
+
+def _entry(batch: Any, index: int) -> Any:
+    if isinstance(batch, dict):
+        return {key: _entry(part, index) for key, part in batch.items()}
+    return tuple(_entry(part, index) for part in batch) if isinstance(batch, tuple) else batch[index]
 
 
 class Policy:
-    """A trained policy over single raw observations. `mask` is the environment's `info["action_mask"]`."""
+    """A trained policy over raw observations. `mask` is the environment's action mask, if it has one."""
 
     def __init__(
         self, checkpoint: Checkpoint, trust: bool, engine: str | None = None, device: str = "cpu"
     ) -> None:
         self.checkpoint, header, path = checkpoint, checkpoint.header, checkpoint.path
         with reading(path):
-            named = code_named_by(header)
-            trusting.require(trust, path, named)
+            trusting.require(trust, path, unfamiliar_code(header))
+            is_users = bool(trusting.named_by(header["config"], with_env=False))
             self.spaces = Spaces(header["spaces"])
             self.steps: int = header["steps"]
-            values = copy.deepcopy(header["config"])
+            self.sampled: bool = header["actions"] == "sampled"  # as its run's evaluation chose
+            values = {key: copy.deepcopy(header["config"][key]) for key in ("agent", "seed", "python_path")}
             engine = engine or (header["engine"] if device == "cpu" else "auto")
-            values |= {"engine": engine, "device": device}
-            # The environment's code is not needed, so nothing of it may be looked up.
-            values |= {"env": {"id": "unused"}, "python_path": values["python_path"] if named else None}
+            values |= {"steps": header["horizon"], "engine": engine, "device": device}
+            values |= {} if is_users else {"python_path": None}
             followed = header["followed"] and Checkpoint(
                 path, header["followed"], checkpoint.state["followed"]
             )
-        self.config = validate(Draft(values, origin=str(path)), registry.schema_for)
+        self.config = config = validate_sections(Draft(values, origin=str(path)), registry.schema_for)
+        engines = registry.agent_class(config.agent.name).engines
         self.backend = choose_backend(
-            self.config.agent,
-            registry.agent_class(self.config.agent.name).engines,
-            self.spaces,
-            1,
-            self.config.hardware._replace(threads=1),
+            config.agent, engines, self.spaces, 1, Hardware(config.engine, config.device, 1)
         )
         self.followed = Policy(followed, trust) if followed else None
-        with nullcontext() if named else reading(path):  # a user's own code keeps its traceback
-            self.agent = build_agent(self.config, self.spaces, self.backend, self.followed, training=False)
+        with nullcontext() if is_users else reading(path):  # a user's own code keeps its traceback
+            self.agent = build_agent(config.agent, self.spaces, self.backend, self.followed, config.seed)
         with reading(path):
             self.agent.restore_policy(checkpoint.state["policy"])
-        self._decode = self.spaces.actions.decoder()
+        self._decode, self._rng = self.spaces.actions.decoder(), np.random.default_rng()
+        self.reset()
+
+    def reset(self) -> None:
+        """Start an episode. It matters only to a policy with memory."""
+        self._memory = self.agent.start_state(1)
 
     def state(self) -> State:
         return {"policy": self.agent.policy_state(), "followed": self.followed and self.followed.state()}
 
-    def _encoded(self, observation: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _flags(self, masks: Any, count: int) -> np.ndarray:
         actions = self.spaces.actions
-        if mask is None and actions.mask_width:
-            warnings.warn(_MASK_MISSING, stacklevel=3)
-        masks = np.ones((1, 0), bool) if mask is None else actions.encode_mask(mask)[None]
-        if masks.size and not masks.any():
+        if masks is None:
+            if actions.mask_width:
+                warnings.warn(_MASK_MISSING, stacklevel=3)
+            return np.ones((count, 0), bool)
+        flags = np.array(list(map(actions.encode_mask, masks)), bool).reshape(-1, actions.count)
+        if len(flags) != count:
+            raise InputError(f"There are {count} observations, but {len(flags)} masks.")
+        if not flags.any(axis=1).all():
             raise InputError("The mask allows no action.")
-        rows = self.spaces.observations.encode(observation)
-        for leaf in self.spaces.observations.leaves:
-            if not (leaf.whole or np.isfinite(rows[0, leaf.start // 4 : leaf.stop // 4]).all()):
-                raise InputError(f"{leaf.name} holds a NaN or an infinity.")
-        return rows, masks
+        return flags
 
-    def act(self, observation: Any, mask: Any = None, rng: np.random.Generator | None = None) -> Any:
-        """The greedy action in the environment's own action space, or a sampled one if given `rng`."""
-        return self._decode(self.agent.choose(*self._encoded(observation, mask), rng)[0].tolist())
+    def _finite(self, rows: np.ndarray) -> np.ndarray:
+        for leaf in self.spaces.observations.leaves:
+            if not (leaf.whole or np.isfinite(rows[:, leaf.start // 4 : leaf.stop // 4]).all()):
+                raise InputError(f"{leaf.name} holds a NaN or an infinity.")
+        return rows
+
+    def _encoded(self, observation: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._finite(self.spaces.observations.encode(observation))
+        if mask is None and self.spaces.mask_key:
+            mask = observation[self.spaces.mask_key]
+        return rows, self._flags(None if mask is None else [mask], 1)
+
+    def _draws(self, rng: np.random.Generator | None, greedy: bool | None) -> np.random.Generator | None:
+        samples = (self.sampled or rng is not None) if greedy is None else not greedy
+        return (rng or self._rng) if samples else None
+
+    def act(
+        self,
+        observation: Any,
+        mask: Any = None,
+        rng: np.random.Generator | None = None,
+        greedy: bool | None = None,
+    ) -> Any:
+        """An action in the environment's own space. It is sampled if the run chose so or `rng` is given."""
+        rows, masks = self._encoded(observation, mask)
+        actions, self._memory = self.agent.choose_from(self._memory, rows, masks, self._draws(rng, greedy))
+        return self._decode(actions[0].tolist())
+
+    def act_batch(
+        self,
+        observations: Any,
+        masks: Any = None,
+        rng: np.random.Generator | None = None,
+        greedy: bool | None = None,
+    ) -> np.ndarray:
+        """`act` for a list of observations, or for arrays whose first axis is the batch."""
+        rows = encode_batch(self.spaces.observations, observations)
+        if masks is None and (key := self.spaces.mask_key):
+            masks = (
+                observations[key] if isinstance(observations, dict) else [seen[key] for seen in observations]
+            )
+        actions = self.spaces.actions
+        flags = self._flags(masks, len(rows))
+        chosen, _ = self.agent.choose_from(
+            self.agent.start_state(len(rows)), self._finite(rows), flags, self._draws(rng, greedy)
+        )
+        return np.array(list(map(self._decode, chosen.tolist())), actions.dtype).reshape(-1, *actions.shape)
 
     def value(self, observation: Any, mask: Any = None) -> float:
         """The expected discounted return, in the environment's units."""

@@ -62,7 +62,7 @@ def watch(
 
     def preview(recipe: Recipe, play: Player) -> None:
         nonlocal shown
-        with closing(recipe.make(mode)) as env:
+        with closing(recipe.make(render_mode=mode)) as env:
             _require_drawable(env, recipe, mode)
             fps = env.metadata.get("render_fps") or _DEFAULT_FPS
             if file is None:  # an environment in human mode draws each step by itself

@@ -18,7 +18,7 @@ class GroupWatcher(Watcher):
         """A stage begins, of `count` runs or trials. `unit` is "run" or "trial"."""
 
     def run_started(self, run: Path, steps: int, total: int) -> None:
-        """A run begins, or resumes, at `steps` of `total`."""
+        """A run begins, or resumes, at `steps` of `total`. Under a time budget, each new total is told so."""
 
     def run_advanced(self, run: Path, steps: int) -> None:
         """Called several times a second for each live run."""

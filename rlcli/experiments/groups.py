@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from rlcli.compiling import timing_compilation
+from rlcli.config import secrets
+from rlcli.config.base import budget
 from rlcli.config.sources import Draft, Overrides, parse_override
 from rlcli.errors import DamagedFile, InputError, JobError
 from rlcli.evaluation.policy import PathLike
@@ -34,6 +36,7 @@ class Plan:
     config: dict[str, Any]
     record: RunRecord
     label: str
+    secrets: Changes  # the overrides that give a run what its folder may not hold
 
     @property
     def env_id(self) -> str:
@@ -47,7 +50,16 @@ class Plan:
         return range(first, first + how_many)
 
     def job(self, group: Path, seed: int, trusted: bool) -> Job:
-        return Job(group / f"seed-{seed}", seed, self.record.threads, self.record.device, trusted)
+        record = self.record
+        return Job(
+            group / f"seed-{seed}",
+            seed,
+            record.threads,
+            record.device,
+            trusted,
+            self.secrets,
+            record.single_copy,
+        )
 
     def write(self, group: Path, seeds: range, trusted: bool = True) -> list[Job]:
         """Add the runs that `group` lacks, and return a job for each seed.
@@ -74,10 +86,12 @@ def plan(draft: Draft, options: Options) -> Plan:
         Run(draft, options.env, options.trust) as run,
     ):
         config, record, label = run.config.to_dict(), new_record(run), label_for(draft, run)
+        held = dict(secrets.held_in(run.config.model_dump()))
+        run.remember_as_trusted()
     if on_a_clusters_gpu:
         config["device"] = record.device = "cuda"
         record.threads = 1
-    return Plan(config, record, label)
+    return Plan(config, record, label, held)
 
 
 def train_group(draft: Draft, seeds: int, out: PathLike | None, options: Options) -> GroupResult:
@@ -85,10 +99,8 @@ def train_group(draft: Draft, seeds: int, out: PathLike | None, options: Options
     wanted = made.seeds(seeds)
     with dispatching(options, [made.env_id]) as dispatcher, holding(folder := claim(out, made.label)):
         config = made.config
-        what = (
-            f"Training {config['agent']['name']} on {made.env_id} for {config['steps']:,} steps, "
-            f"{count(seeds, 'seed')}"
-        )
+        length = budget(config["steps"], config["stop"]["seconds"])
+        what = f"Training {config['agent']['name']} on {made.env_id} for {length}, {count(seeds, 'seed')}"
         with whole_or_gone(folder):
             jobs = made.write(folder, wanted)
         run_stage(dispatcher, folder, what, jobs)
@@ -124,7 +136,7 @@ def stored_configs(folder: Path, trust: bool) -> dict[RunFolder, dict[str, Any]]
     """The config of each run below `folder`, once the caller has consented to all that they name."""
     trusting.require(trust, folder, trusting.links_in(folder))
     configs = {member: member.config() for member in find_runs(folder)}
-    named = (name for config in configs.values() for name in trusting.named_by(config, with_env=True))
+    named = (name for config in configs.values() for name in trusting.unfamiliar(config))
     trusting.require(trust, folder, list(dict.fromkeys(named)))
     return configs
 
@@ -133,7 +145,7 @@ def stored_job(member: RunFolder, config: dict[str, Any], trust: bool, overrides
     if not isinstance(seed := config.get("seed"), int):
         raise DamagedFile(f"{member.config_file} has no whole-number 'seed'.")
     record = member.record()
-    return Job(member.path, seed, record.threads, record.device, trust, overrides)
+    return Job(member.path, seed, record.threads, record.device, trust, overrides, record.single_copy)
 
 
 def _by_key(overrides: Overrides) -> Changes:
@@ -157,7 +169,7 @@ def resume_runs(folder: Path, overrides: Overrides, options: Options) -> GroupRe
         # Stored before any run starts, so that a stop cannot keep them from the seeds that were waiting.
         earlier = {group: stored_changes(group) for group in {member.path.parent for member in configs}}
         for group, changes in earlier.items():
-            store_changes(group, changes | given)
+            store_changes(group, changes | secrets.hidden(given))
         owed = owed_changes(configs)
         jobs = [
             stored_job(member, config, options.trust, owed.get(member, {}) | given)

@@ -66,7 +66,9 @@ class Study(Marker):
         return self
 
     def draft(self, params: dict[str, Any]) -> Draft:
-        draft = Draft(copy.deepcopy(self.config), folder=Path(self.config_folder), origin=MARKER)
+        draft = Draft(
+            copy.deepcopy(self.config), folder=Path(self.config_folder), origin=MARKER, is_stored=True
+        )
         draft.override(params)
         draft.anchor_paths()
         return draft

@@ -8,7 +8,7 @@ from typing import Any
 
 from rlcli.agents.registry import schema_for
 from rlcli.analysis.runs import TRAIN_RETURN
-from rlcli.config import reader
+from rlcli.config import reader, secrets
 from rlcli.config.schema import Prediction
 from rlcli.config.sources import Draft, Overrides, Source, draft_from
 from rlcli.config.validation import validate
@@ -44,7 +44,7 @@ class Search:
 
     def plan(self, params: dict[str, Any]) -> Plan:
         draft = self.study.draft(params)
-        trusting.require(self.trusted, self.folder, trusting.named_by(draft.values, with_env=True))
+        trusting.require(self.trusted, self.folder, trusting.unfamiliar(draft.values, draft.folder))
         return plan(draft, self.options)
 
     def run(self, dispatcher: Dispatcher, untuned: Plan) -> StudyResult:
@@ -209,14 +209,14 @@ def resume_study(folder: Path, overrides: Overrides, options: Options) -> StudyR
     stored_configs(folder, options.trust)
     with holding(folder):
         study, changes = read_marker(folder, Study), Draft({})
-        if set(changes.override(overrides)) - {"trials"}:
+        changed, held = set(changes.override(overrides)), dict(secrets.held_in(changes.values))
+        if changed - {"trials", *held}:
             raise InputError("Only trials=N, the new total, can change in a study that has begun.")
+        study.config = study.draft(held).values
         _require_budget(budget := changes.values.get("trials", study.budget), len(study.trials))
         study.budget = budget
         points = [{}, *({key: value} for key, part in study.space.items() for value in landmarks(part))]
-        named = (
-            name for point in points for name in trusting.named_by(study.draft(point).values, with_env=True)
-        )
+        named = (name for point in points for name in trusting.unfamiliar(study.draft(point).values))
         trusting.require(options.trust, folder, list(dict.fromkeys(named)))
         search = Search(folder, study, options, options.trust)
         untuned = search.plan({})

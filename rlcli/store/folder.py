@@ -21,6 +21,7 @@ RUNS = Path("runs")
 TRIALS, FRESH = "trials", "fresh-seeds"  # the folders of a study
 
 Status = Literal["pending", "running", "finished", "interrupted", "failed", "killed"]
+StopReason = Literal["steps", "seconds", "return", "patience"]
 
 
 class RunRecord(BaseModel):
@@ -36,6 +37,7 @@ class RunRecord(BaseModel):
     device: str = ""
     engine: str = ""
     threads: int = 1
+    single_copy: bool = False  # the environment allows one at a time
     threshold: float | None = None
     steps: int = 0
     updates: int = 0
@@ -46,6 +48,11 @@ class RunRecord(BaseModel):
     value_error: float | None = None
     best_return: float | None = None
     best_step: int | None = None
+    stopped_by: StopReason | None = None
+    pace: list[list[int]] = []  # under a time budget: [at this step, the total that the run expected]
+    random_return: float | None = None
+    train_return: float | None = None  # with eval.env: the final policy on the training environment
+    diagnosis: list[str] = []
     actions: Literal["greedy", "sampled"] = "greedy"  # how the final policy was scored
     cap: int | None = None  # where an evaluation episode stopped, if there was no time limit
     capped: int = 0  # the final evaluation's episodes that reached it

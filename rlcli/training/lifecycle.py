@@ -1,19 +1,20 @@
 """Training one run in its folder, from the start or from where it stopped."""
 
-import errno
 import os
+import time
+from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from rlcli.agents.registry import BUILT_IN
 from rlcli.compiling import CompileClock, timing_compilation
-from rlcli.config import reader
+from rlcli.config import reader, secrets
 from rlcli.config.sources import Draft, Overrides, Source, draft_from
 from rlcli.envs.making import Factory
-from rlcli.errors import InputError, JobError
-from rlcli.evaluation.policy import PathLike, code_named_by, reading
+from rlcli.errors import InputError, JobError, full_disk_behind
+from rlcli.evaluation.policy import PathLike, reading, unfamiliar_code
 from rlcli.store import trust as trusting
 from rlcli.store.checkpoints import Checkpoint
 from rlcli.store.files import write_text
@@ -32,7 +33,6 @@ _NORMALIZING_WRAPPERS = {
     "NormalizeObservation": "normalize_observations",
     "NormalizeReward": "normalize_rewards",
 }
-_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 def label_for(draft: Draft, run: Run) -> str:
@@ -45,6 +45,10 @@ def write_pending(folder: RunFolder, config: dict[str, Any], record: RunRecord) 
     """Make a folder a run that `resume_run` can start."""
     write_text(folder.config_file, reader.dump(config))
     folder.write_record(record)
+
+
+def _without_compiling(clock: CompileClock) -> Callable[[], float]:
+    return lambda: time.perf_counter() - clock.seconds
 
 
 def train_run(
@@ -60,12 +64,13 @@ def train_run(
     watcher, draft = watcher or Watcher(), draft_from(config, overrides)
     with (
         timing_compilation(watcher.notice) as clock,
-        Run(draft, env, trust) as run,
+        Run(draft, env, trust, clock=_without_compiling(clock)) as run,
         stop_on_signals() as stop,
     ):
         record, loop = new_record(run), Loop(run, watcher, callback)
         _warn_before_training(run, watcher)
         folder = RunFolder(claim_folder(None if out is None else Path(out), label_for(draft, run)))
+        run.remember_as_trusted()
         with locked(folder.path):
             return _carry_on(loop, CheckpointKeeper(folder), record, None, stop, clock)
 
@@ -86,7 +91,7 @@ def resume_run(
     with locked(folder.path), timing_compilation(watcher.notice) as clock:
         record = resuming.record_if_whole(folder, watcher)
         draft = Draft(folder.config(), origin=str(folder.config_file))
-        trusting.require(trust, folder.path, trusting.named_by(draft.values, with_env=True))
+        trusting.require(trust, folder.path, trusting.unfamiliar(draft.values))
         resuming.require_changeable(changed := draft.override(overrides))
         if record and not changed and resuming.has_finished(folder, record, draft.values.get("steps")):
             watcher.notice(f"{folder.path} has already finished. Add steps=N to train it further.")
@@ -94,26 +99,30 @@ def resume_run(
         keeper = CheckpointKeeper(folder)
         if stored := keeper.latest_whole_state(watcher.warn):
             with reading(stored.path):
-                trusting.require(trust, folder.path, code_named_by(stored.header))
+                trusting.require(trust, folder.path, unfamiliar_code(stored.header))
         else:
             resuming.require_nothing_to_lose(folder, record)
-        with Run(draft, env, trust, stored) as run, stop_on_signals() as stop:
+        with Run(draft, env, trust, stored, _without_compiling(clock)) as run, stop_on_signals() as stop:
             if stored:
                 resuming.require_same_config(run, stored, folder)
             record, loop = record or new_record(run), Loop(run, watcher, callback)
             if stored:
-                resuming.warn_of_differences(run, record, stored.header["steps"], watcher)
+                resuming.warn_of_differences(run, record, stored.header, watcher)
                 loop.restore(stored, folder.best_checkpoint)
+            else:
+                _warn_before_training(run, watcher)
             return _carry_on(loop, keeper, record, stored, stop, clock)
 
 
 def _warn_before_training(run: Run, watcher: Watcher) -> None:
+    for notice in run.envs.notices:
+        watcher.notice(notice)
     if run.agent.caution:
         watcher.warn(run.agent.caution)
     for wrapper in run.config.env.wrappers:
         if key := _NORMALIZING_WRAPPERS.get(wrapper.name.removeprefix("gymnasium.wrappers.")):
             watcher.warn(
-                f"{wrapper.name} keeps statistics that are neither saved nor shared with evaluation, "
+                f"{wrapper.name} keeps statistics that neither evaluation nor a loaded policy shares, "
                 f"so scores will mislead. Remove it: agents with a network have agent.{key}."
             )
 
@@ -121,7 +130,7 @@ def _warn_before_training(run: Run, watcher: Watcher) -> None:
 def _note_what_never_happened(loop: Loop, folder: RunFolder) -> None:
     if not loop.agent.updates and loop.config.agent.name in BUILT_IN:
         loop.watcher.notice("The run ended before its first update, so it has learned nothing. Raise steps.")
-    if getattr(loop.config.agent, "policy", None) and (loop.progress.scores or {}).get("value_error") is None:
+    if loop.config.agent.prediction and (loop.progress.scores or {}).get("value_error") is None:
         loop.watcher.notice(
             "There is no value error: every episode was cut off too soon for its returns to be known. "
             "Lower agent.gamma, or raise env.max_episode_steps."
@@ -146,13 +155,20 @@ def _carry_on(
 
     def note(status: Status = "running", error: str | None = None) -> None:
         final = loop.progress.scores or {} if status == "finished" else {}
-        record.status, record.error = status, error
+        record.status, record.error = status, error and secrets.scrubbed(error)
         record.steps, record.updates, record.seconds = agent.steps, agent.updates, loop.progress.seconds
         record.compile_seconds = compiled_before + clock.seconds
         record.mean_return, record.value_error = final.get("mean_return"), final.get("value_error")
         record.returns = final.get("returns", [])
         record.best_return, record.best_step = ((loop.best or {}).get(key) for key in ("mean_return", "step"))
-        folder.write_record(record)
+        record.actions, record.cap, record.capped = (
+            final.get("actions", "greedy"),
+            final.get("cap"),
+            final.get("capped", 0),
+        )
+        record.stopped_by, record.pace = loop.stopping.reason if final else None, loop.stopping.pace
+        record.task_files, record.agent_files = loop.run.task_files, loop.run.agent_files
+        folder.write_record(record.model_copy(update=asdict(loop.diagnosis)))
 
     rows = [row for row in folder.metrics() if row["step"] <= loop.progress.served]
     if loop.progress.scores and not rows:
@@ -180,8 +196,8 @@ def _carry_on(
 
 def _cause_in_words(error: BaseException) -> str | None:
     """None for a fault in somebody's code, which keeps its traceback."""
-    if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
-        return f"cannot write to the disk ({error.strerror}). Make room, then use `rlcli resume`"
+    if isinstance(error, OSError) and (full := full_disk_behind(error)):
+        return f"cannot write to the disk ({full}). Make room, then use `rlcli resume`"
     if isinstance(error, SystemExit):
         return f"the environment or a plug-in called exit({error.code!r})"
     return str(error).rstrip(".") if isinstance(error, JobError | InputError) else None
@@ -190,6 +206,10 @@ def _cause_in_words(error: BaseException) -> str | None:
 def _failure(folder: RunFolder, steps: int, cause: str) -> RunFailed:
     saved = max(by_step(folder.resume_states), default=None)
     kept = "It had no checkpoint yet" if saved is None else f"Its checkpoint from step {saved:,} is kept"
+    if folder.best_checkpoint.exists():
+        best = f"best policy so far is kept, in {folder.best_checkpoint}"
+        kept = f"Its {best}" if saved is None else f"{kept}. The {best}"
+    cause = secrets.scrubbed(cause)
     failure = RunFailed(f"{folder.path} stopped at step {steps:,}: {cause}. {kept}.")
     with suppress(InputError):  # on a full disk, run.json may be stale or absent
         failure.result = replace(Result.read(folder), status="failed", error=cause)

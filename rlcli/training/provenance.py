@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from rlcli.config.secrets import scrubbed
 from rlcli.store.folder import RunRecord
 from rlcli.text import command_line
 from rlcli.training.run import Run
@@ -34,12 +35,15 @@ def _git_commit() -> str | None:
 def new_record(run: Run) -> RunRecord:
     program = "rlcli" if Path(sys.argv[0]).match("rlcli/__main__.py") else Path(sys.argv[0]).name
     return RunRecord(
-        command=command_line([program, *sys.argv[1:]]).encode(errors="replace").decode(),
+        command=command_line([program, *map(scrubbed, sys.argv[1:])]).encode(errors="replace").decode(),
         created=datetime.now().astimezone().isoformat(timespec="seconds"),
         versions=versions(run.backend.engine),
         git_commit=_git_commit(),
         device=run.backend.device,
         engine=run.backend.engine,
         threads=run.backend.threads,
+        single_copy=run.envs.supply.single,
         threshold=run.threshold,
+        task_files=run.task_files,
+        agent_files=run.agent_files,
     )

@@ -26,6 +26,11 @@ class Result:
     value_error: float | None
     threshold: float | None
     error: str | None
+    stopped_by: str | None  # steps, seconds, return or patience
+    actions: str  # greedy or sampled
+    random_return: float | None  # on the same episodes as `mean_return`
+    train_return: float | None  # with eval.env: the final policy on the training environment
+    diagnosis: list[str]  # empty if all is well
 
     @classmethod
     def read(cls, folder: RunFolder) -> Self:

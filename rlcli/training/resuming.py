@@ -1,17 +1,19 @@
 """What is checked before a stored run goes on."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from rlcli.config.base import Schedule
+from rlcli.config.sources import without_places
+from rlcli.envs import identity
 from rlcli.envs.making import FROM_PYTHON
 from rlcli.errors import DamagedFile, InputError
 from rlcli.store import checkpoints
 from rlcli.store.checkpoints import Checkpoint
 from rlcli.store.folder import RunFolder, RunRecord
 from rlcli.store.retention import by_step, how_to_restart
+from rlcli.text import listing
 from rlcli.training.provenance import versions
 from rlcli.training.run import Run
 from rlcli.training.watcher import Watcher
@@ -23,6 +25,7 @@ CHANGEABLE = (
     "engine",
     "threads",
     "eval",
+    "stop",
     "checkpoint",
     "log",
     "python_path",
@@ -41,7 +44,11 @@ def record_if_whole(folder: RunFolder, watcher: Watcher) -> RunRecord | None:
 
 
 def has_finished(folder: RunFolder, record: RunRecord, steps: object) -> bool:
-    if record.status == "finished" and isinstance(steps, int) and steps <= record.steps:
+    if (
+        record.status == "finished"
+        and isinstance(steps, int)
+        and (steps <= record.steps or record.stopped_by not in (None, "steps"))
+    ):
         with suppress(InputError):  # a damaged final policy is written again
             return bool(checkpoints.load(folder.final_checkpoint))
     return False
@@ -63,30 +70,25 @@ def _is_changeable(key: str) -> bool:
 
 def require_changeable(keys: Iterable[str]) -> None:
     for key in keys:
-        if not _is_changeable(key):
+        if not (_is_changeable(key) or key.startswith(("env.kwargs", "env.wrappers"))):  # a secret, or a path
             raise InputError(
                 f"'{key}' cannot change in a run that has begun. These can: {', '.join(CHANGEABLE)}."
             )
 
 
-def _only_moved(before: Any, now: Any) -> bool:
-    """The user's code may be in another folder now."""
-    folders = re.compile(r"(?<=')[^']*[/\\](?=[^/\\']+\.py:)")
-    return folders.sub("", repr(before)) == folders.sub("", repr(now))
-
-
 def _differences(before: Any, now: Any, key: str = "") -> Iterator[str]:
-    if isinstance(before, dict) and isinstance(now, dict) and not key.endswith("kwargs."):
+    if isinstance(before, dict) and isinstance(now, dict) and not (key.endswith("kwargs.") or "start" in now):
         for name in before.keys() & now.keys():
             yield from _differences(before[name], now[name], f"{key}{name}.")
-    elif before != now and not _is_changeable(key[:-1]) and not _only_moved(before, now):
+    elif before != now and not _is_changeable(key[:-1]):
         yield f"{key[:-1]} is {now!r} but was {before!r}"
 
 
 def require_same_config(run: Run, stored: Checkpoint, folder: RunFolder) -> None:
-    if changes := sorted(_differences(stored.header["config"], run.config.to_dict())):
-        raise DamagedFile(
-            f"{folder.config_file} no longer matches the run's checkpoint: {'; '.join(changes)}."
+    if changes := sorted(_differences(*map(without_places, (stored.header["config"], run.config.to_dict())))):
+        raise InputError(
+            f"The config of {folder.path} no longer matches the run's checkpoint: {'; '.join(changes)}. "
+            f"To go on with other settings, train with --from {folder.path}."
         )
     before, now = stored.header["config"]["env"]["id"], run.config.env.id
     if FROM_PYTHON not in (before, now) and before.rpartition(":")[2] != now.rpartition(":")[2]:
@@ -99,8 +101,14 @@ def require_same_config(run: Run, stored: Checkpoint, folder: RunFolder) -> None
         )
 
 
-def warn_of_differences(run: Run, record: RunRecord, steps: int, watcher: Watcher) -> None:
-    backend = run.backend
+def warn_of_differences(run: Run, record: RunRecord, header: dict[str, Any], watcher: Watcher) -> None:
+    backend, steps = run.backend, header["steps"]
+    edited = identity.changes(header["task_files"], run.task_files)
+    if not run.has_task_of(header):
+        what = listing(edited) if edited else "eval.env"
+        watcher.warn(f"{what} changed since the run was saved. This is another task, so `best` starts again.")
+    if edited := identity.changes(record.agent_files, run.agent_files):
+        watcher.warn(f"{listing(edited)} changed since the run was saved, so it goes on with another agent.")
     now = versions(backend.engine) | {key: getattr(backend, key) for key in _BACKEND}
     before = record.versions | {key: getattr(record, key) for key in _BACKEND}
     if changes := [f"{k} is {now[k]} but was {was}" for k, was in before.items() if now.get(k, was) != was]:

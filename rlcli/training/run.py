@@ -1,7 +1,9 @@
 """Assembling a run: everything is made and checked here, before any folder exists."""
 
-from contextlib import ExitStack, closing, suppress
-from functools import partial
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from operator import eq
 from typing import Any, Self
 
 import numpy as np
@@ -9,31 +11,27 @@ import numpy as np
 from rlcli.agents.registry import agent_class, schema_for
 from rlcli.agents.shared.neural import NeuralSettings
 from rlcli.config import reader, references
-from rlcli.config.schema import AgentSettings, Config, EnvSettings, NetworkSettings
-from rlcli.config.sources import Draft
+from rlcli.config.schema import AgentSettings, NetworkSettings
+from rlcli.config.sources import Draft, without_places
 from rlcli.config.validation import validate
 from rlcli.engines.architecture import layers_after
 from rlcli.engines.backend import choose_backend
-from rlcli.envs.check import check
-from rlcli.envs.describe import threshold_of
-from rlcli.envs.making import FROM_PYTHON, Factory, Recipe
+from rlcli.envs import identity
+from rlcli.envs.describe import require_same_spaces
+from rlcli.envs.making import FROM_PYTHON, Factory
+from rlcli.envs.seeding import global_generators
 from rlcli.envs.stepping import Environments
 from rlcli.errors import InputError, NotFinite
-from rlcli.evaluation.playing import require_same_spaces
 from rlcli.evaluation.policy import Policy, build_agent, load, reading
 from rlcli.spaces import Spaces
 from rlcli.state import State, Stateful, generator
 from rlcli.store import trust as trusting
 from rlcli.store.checkpoints import Checkpoint
 from rlcli.store.folder import RunFolder
+from rlcli.training.environments import RunEnvironments
+from rlcli.training.stopping import require_able_to_fire, with_recorded_pace
 
 _SAMPLE_STEPS = 1000
-
-
-def _make_elsewhere(settings: dict[str, Any], python_path: str | None, factory: Factory | None) -> Any:
-    if python_path:
-        references.search_in(references.located(python_path))
-    return Recipe(EnvSettings.model_validate(settings), factory).make()
 
 
 class Run:
@@ -45,29 +43,34 @@ class Run:
         factory: Factory | None = None,
         trust: bool = False,
         stored: Checkpoint | None = None,
+        clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         """`stored` is the state that will be restored, if the run is being resumed."""
+        self.clock, began = clock, clock()
         if factory:
             given = draft.values.get("env")
             draft.values["env"] = (given if isinstance(given, dict) else {}) | {"id": FROM_PYTHON}
-        if draft.label == "config" and RunFolder(draft.folder).record_file.exists():  # a stored run's own
-            trusting.require(trust, draft.folder, trusting.named_by(draft.values, with_env=True))
-        config = validate(draft, schema_for)
-        try:
-            self.recipe = Recipe(config.env, factory)
-        except InputError as error:
-            key = ("env", "kwargs") if str(error).startswith("env.kwargs") else ("env", "id")
-            raise InputError(f"{draft.place(key)}: {error}") from None
-        self.config: Config = config.model_copy(update={"env": self.recipe.settings})
-        if config.env.kwargs or config.env.wrappers:  # a resume must be able to read them back
-            reader.parse(reader.dump(self.config.to_dict()), f"{draft.origin}, once resolved")
+        is_stored = draft.label == "config" and RunFolder(draft.folder).record_file.exists()
+        if is_stored:
+            trusting.require(trust, draft.folder, trusting.unfamiliar(draft.values, draft.folder))
+        self.config = with_recorded_pace(validate(draft, schema_for))
+        self._is_users_own = not (is_stored or draft.is_stored)
         with ExitStack() as opened:  # closes what was made if assembling fails
             self._open = opened
-            self.eval_env = opened.enter_context(closing(self.recipe.make()))
-            self.spaces = check(self.eval_env)
+            self.envs = RunEnvironments(self.config, draft, factory, opened)
+            self.config = config = self.config.model_copy(update={"env": self.envs.settings})
+            if config.env.kwargs or config.env.wrappers:  # a resume must be able to read them back
+                reader.parse(reader.dump(config.to_dict()), f"{draft.origin}, once resolved")
+            self.spaces, self.threshold = self.envs.spaces, self.envs.scoring.threshold
             self._fit_network_to_images(draft)
             self._assemble(trust, stored)
+            if not stored:
+                self._require_an_update()
+                require_able_to_fire(config)
+            self.task_files = self.envs.digests(config)
+            self.agent_files = identity.agent_files(config.to_dict())
             self._open = opened.pop_all()
+        self.assembly_seconds = clock() - began
 
     def _fit_network_to_images(self, draft: Draft) -> None:
         """Behind a CNN, the network settings that the config leaves out are that CNN's usual ones."""
@@ -80,8 +83,6 @@ class Run:
 
     def _assemble(self, trust: bool, stored: Checkpoint | None) -> None:
         config = self.config
-        self.threshold = threshold_of(self.eval_env)
-        self.eval_cap = None if config.env.max_episode_steps else config.eval.max_steps
         self.backend = choose_backend(
             config.agent,
             agent_class(config.agent.name).engines,
@@ -100,8 +101,8 @@ class Run:
                 )
             require_same_spaces(trained, self.spaces, "this run")
             self.spaces, self.followed = trained, Policy(inner, trust) if inner else None
-        elif (policy := getattr(config.agent, "policy", None) or "random") != "random":
-            self.followed = load(references.located(policy), trust=trust)
+        elif (prediction := config.agent.prediction) and prediction.checkpoint:
+            self.followed = load(references.located(prediction.checkpoint), trust=trust)
             require_same_spaces(self.followed.spaces, self.spaces, "agent.policy")
 
         self.generators = Stateful()
@@ -112,13 +113,27 @@ class Run:
             seed = int(generator(config.seed, "torch").integers(2**63))
             self.generators = TorchGenerators(seed, self.backend.device)
         sample = None if stored else self._sample_observations
-        self.agent = build_agent(config, self.spaces, self.backend, self.followed, True, sample)
+        self.agent = build_agent(
+            config.agent, self.spaces, self.backend, self.followed, config.seed, config.env.num_envs, sample
+        )
+
+    def _require_an_update(self) -> None:
+        config = self.config
+        needed, keys = config.agent.first_update(config.env.num_envs)
+        if config.steps + config.env.num_envs <= needed:
+            raise InputError(
+                f"{config.agent.name} could never learn: its first update would come after {needed:,} steps, "
+                f"but steps is {config.steps:,}. Raise steps, or lower {keys}."
+            )
 
     def _sample_observations(self) -> np.ndarray:
         rng = generator(self.config.seed, "sample")
-        envs = Environments([self.eval_env], self.spaces, rng)
+        envs = Environments([self.envs.to_sample()], self.spaces, rng)
         seen = []
-        with suppress(NotFinite):  # training will meet it too, and name the step
+        with (
+            global_generators(self.config.seed),
+            suppress(NotFinite),
+        ):  # training will meet it too, and name the step
             envs.reset()
             for _ in range(_SAMPLE_STEPS):
                 seen.append(envs.observations.copy())
@@ -126,23 +141,34 @@ class Run:
                     envs.reset_ended()
         return np.concatenate(seen) if seen else np.zeros_like(envs.observations)
 
-    def open_environments(self) -> Environments:
-        config = self.config
-        make: Any = self.recipe.make
-        if config.env.subprocess:
-            from rlcli.envs.remote import RemoteEnv
+    def open_environments(self) -> None:
+        """From here until `close`, the global generators follow the run's seed."""
+        self._open.enter_context(
+            global_generators(int(generator(self.config.seed, "global").integers(2**32)))
+        )
+        self.envs.open(self.spaces)
 
-            make = partial(
-                RemoteEnv,
-                partial(_make_elsewhere, config.env.model_dump(), config.python_path, self.recipe.factory),
-            )
-        copies = [self._open.enter_context(closing(make())) for _ in range(config.env.num_envs)]
-        return Environments(copies, self.spaces, generator(config.seed, "episodes"), config.log.info)
+    def remember_as_trusted(self) -> None:
+        if self._is_users_own:
+            trusting.remember(self.config.to_dict())
+
+    def has_task_of(self, header: dict[str, Any]) -> bool:
+        """Whether a checkpoint's score was earned on what this run is scored on."""
+        validation = (
+            without_places(config["eval"].get("env")) for config in (header["config"], self.config.to_dict())
+        )
+        return not identity.changes(header["task_files"], self.task_files) and eq(*validation)
+
+    def differs_from(self, header: dict[str, Any], *keys: str) -> bool:
+        now = self.config.to_dict()
+        return any(header["config"][key] != now[key] for key in keys)
 
     def header(self) -> dict[str, Any]:
         """What a checkpoint says of itself. It holds no time or place, so equal runs write equal files."""
         return {
             "steps": self.agent.steps,
+            "horizon": self.config.horizon.steps,
+            "task_files": self.task_files,
             "engine": self.backend.engine,
             "threshold": self.threshold,
             "config": self.config.to_dict(),

@@ -36,8 +36,8 @@ class LinearSettings(AgentSettings):
         1000, "lstd, lspi: steps between solutions. lspi also waits for a fifth more data."
     )
     iterations: Count = setting(10, "lspi: the most policy improvements in one solution.")
-    ridge: Positive | None = setting(
-        None, "lstd, lspi: added to the diagonal, in units of a feature's mean square; null chooses."
+    ridge: Positive = setting(
+        1e-4, "lstd, lspi: added to the diagonal, in units of a feature's mean square. 0.1 for lspi."
     )
 
     _run_steps: float = math.inf
@@ -53,7 +53,10 @@ class LinearSettings(AgentSettings):
     @model_validator(mode="before")
     @classmethod
     def _defaults_that_depend(cls, given: Any) -> Any:
-        return {"scale_lr": "lr" not in given} | given if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        ridge = {"ridge": 0.1} if given.get("method") == "lspi" else {}
+        return {"scale_lr": "lr" not in given} | ridge | given
 
     @model_validator(mode="after")
     def _consistent(self, info: ValidationInfo) -> Self:

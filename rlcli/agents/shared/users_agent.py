@@ -1,7 +1,6 @@
-"""Building a user's agent, and saying before training where it breaks its interface."""
+"""A user's agent, inside a wrapper that says in plain words where it breaks its interface."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from rlcli.agents.base import Agent, Context
 from rlcli.config.references import require_signature
 from rlcli.config.schema import AgentSettings
 from rlcli.errors import InputError
-from rlcli.spaces import Actions, Transition
+from rlcli.spaces import Transition
 from rlcli.state import Blocks, State
 
 _INTERFACE = (
@@ -19,30 +18,83 @@ _INTERFACE = (
 )
 
 
-def _with_checked_actions(
-    method: Callable[..., Any], actions: Actions, name: str
-) -> Callable[..., np.ndarray]:
-    """A plug-in may return any array of the right size. The kernels downstream check nothing."""
+class UsersAgent:
+    """Stands in for `own`. It checks actions, since kernels check nothing, and accepts what is natural."""
 
-    def checked(observations: np.ndarray, *rest: Any) -> np.ndarray:
-        result = method(observations, *rest)
+    def __init__(self, agent_class: type[Agent], settings: AgentSettings, context: Context) -> None:
+        self._name, self._actions = settings.name, context.spaces.actions
+        require_signature(agent_class, (settings, context), self._name, _INTERFACE)
+        self.own = agent_class(settings, context)
+        for method, arguments in (("act", 2), ("observe", 1), ("choose", 3)):
+            require_signature(
+                getattr(self.own, method), (None,) * arguments, f"{self._name}.{method}", _INTERFACE
+            )
+        _require_saveable(self.own, self._name, context.training)
+        if context.training:  # otherwise a faulty `choose` would show only at the first evaluation
+            blank = Transition(context.spaces, 1)
+            self.choose_from(self.own.start_state(1), blank.observations, blank.masks, None)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "own"), name)
+
+    @property
+    def steps(self) -> int:
+        return self.own.steps
+
+    @steps.setter
+    def steps(self, steps: int) -> None:
+        self.own.steps = steps
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        metrics = self.own.metrics
+        for key, value in metrics.items():
+            try:
+                metrics[key] = float(value.item() if hasattr(value, "item") else value)
+            except (TypeError, ValueError, RuntimeError):
+                raise InputError(
+                    f"{self._name} set metrics[{key!r}] to {value!r}. It must be one number."
+                ) from None
+        return metrics
+
+    def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        return self._as_rows(self.own.act(observations, masks), len(observations), "act")
+
+    def choose(
+        self, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
+    ) -> np.ndarray:
+        return self._as_rows(self.own.choose(observations, masks, rng), len(observations), "choose")
+
+    def choose_from(
+        self, state: np.ndarray, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        actions, state = self.own.choose_from(state, observations, masks, rng)
+        return self._as_rows(actions, len(observations), "choose"), state
+
+    def value(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        return np.ravel(self.own.value(observations, masks))
+
+    def restore(self, state: State) -> None:
+        _release_rebound_arrays(self.own, state["policy"] | state["learning"])
+        self.own.restore(state)
+
+    def restore_policy(self, state: State) -> None:
+        _release_rebound_arrays(self.own, state)
+        self.own.restore_policy(state)
+
+    def _as_rows(self, result: Any, count: int, method: str) -> np.ndarray:
+        actions = self._actions
         try:
-            rows = np.array(np.asarray(result), np.float32).reshape(len(observations), actions.width)
-            valid = (
-                np.isfinite(rows)
-                if actions.continuous
-                else (rows >= 0) & (rows < actions.choices) & (rows % 1 == 0)
-            )
+            rows = np.array(np.asarray(result), np.float32).reshape(count, actions.width)
+            is_index = not actions.continuous and (rows >= 0) & (rows < actions.choices) & (rows % 1 == 0)
+            if (np.isfinite(rows) if actions.continuous else np.asarray(is_index)).all():
+                return rows
         except (TypeError, ValueError):
-            valid = np.array(False)
-        if not valid.all():
-            each = "finite numbers" if actions.continuous else f"indices below {actions.choices.tolist()}"
-            raise InputError(
-                f"{name} returned {result!r}. It must be ({len(observations)}, {actions.width}) {each}."
-            )
-        return rows
-
-    return checked
+            pass
+        each = "finite numbers" if actions.continuous else f"indices below {actions.choices.tolist()}"
+        raise InputError(
+            f"{self._name}.{method} returned {result!r}. It must be ({count}, {actions.width}) {each}."
+        )
 
 
 def _require_saveable(agent: Agent, name: str, training: bool) -> None:
@@ -84,54 +136,3 @@ def _release_rebound_arrays(agent: Agent, parts: State) -> None:
             )
             if not (fits and (twin is stored or np.array_equal(twin, stored))):
                 setattr(agent, name, None)
-
-
-def _make_lenient(agent: Agent) -> None:
-    """Accept what is natural in a user's code: arrays that are rebound, and values as a column."""
-    restore, restore_policy, value = agent.restore, agent.restore_policy, agent.value
-
-    def restore_all(state: State) -> None:
-        _release_rebound_arrays(agent, state["policy"] | state["learning"])
-        restore(state)
-
-    def restore_acting(state: State) -> None:
-        _release_rebound_arrays(agent, state)
-        restore_policy(state)
-
-    vars(agent).update(
-        restore=restore_all, restore_policy=restore_acting, value=lambda *given: np.ravel(value(*given))
-    )
-
-
-def _with_checked_metrics(agent: Agent, name: str) -> Callable[[Transition], None]:
-    observe = agent.observe
-
-    def checked(step: Transition) -> None:
-        observe(step)
-        for key, value in agent.metrics.items():
-            try:
-                agent.metrics[key] = float(value.item() if hasattr(value, "item") else value)
-            except (TypeError, ValueError, RuntimeError):
-                raise InputError(
-                    f"{name} set metrics[{key!r}] to {value!r}. It must be one number."
-                ) from None
-
-    return checked
-
-
-def checked_agent(agent_class: type[Agent], settings: AgentSettings, context: Context) -> Agent:
-    name = settings.name
-    require_signature(agent_class, (settings, context), name, _INTERFACE)
-    agent = agent_class(settings, context)
-    for method, arguments in (("act", 2), ("observe", 1), ("choose", 3)):
-        require_signature(getattr(agent, method), (None,) * arguments, f"{name}.{method}", _INTERFACE)
-    _require_saveable(agent, name, context.training)
-    for method in ("act", "choose"):
-        checked = _with_checked_actions(getattr(agent, method), context.spaces.actions, f"{name}.{method}")
-        setattr(agent, method, checked)
-    vars(agent)["observe"] = _with_checked_metrics(agent, name)
-    _make_lenient(agent)
-    if context.training:  # otherwise a faulty `choose` would show only at the first evaluation
-        blank = Transition(context.spaces, 1)
-        agent.choose(blank.observations, blank.masks, None)
-    return agent

@@ -15,10 +15,6 @@ LOW, HIGH = 0, 1
 _MOST_DENSE_FEATURES = 10**6
 _MOST_TABLE_ROWS = 10**7
 
-# What a null `tiles` means for up to 2 dimensions, up to 4, and more; then the same for least squares.
-_SIDES = {"tiles": (8, 6, 3), "aggregation": (8, 6, 3), "rbf": (12, 5, 3)}
-_FEW_SIDES = {"tiles": (4, 2, 1), "aggregation": (8, 6, 2), "rbf": (6, 4, 2)}
-
 
 class FeatureMap(ABC):
     size: int  # features in all
@@ -93,8 +89,7 @@ class Basis(FeatureMap):
 
     KINDS = ("fourier", "rbf", "polynomial")
 
-    def __init__(self, kind: str, bounds: np.ndarray, order: int, centres: int, width: float) -> None:
-        """`width` is in units of the spacing of the centres."""
+    def __init__(self, kind: str, bounds: np.ndarray, order: int, centres: int) -> None:
         self.kind, self.bounds, dimensions = kind, bounds, bounds.shape[1]
         per_dimension = centres if kind == "rbf" else order + 1
         count = math.comb(dimensions + order, order) if kind == "polynomial" else per_dimension**dimensions
@@ -108,10 +103,9 @@ class Basis(FeatureMap):
             self.table = np.array([np.bincount(f, minlength=dimensions + 1)[1:] for f in factors], float)
         else:
             self.table = np.array(list(itertools.product(range(per_dimension), repeat=dimensions)), float)
-        spacing = 1 / max(centres - 1, 1)
-        self.width = width * spacing
+        self.width = 1 / max(centres - 1, 1)
         if kind == "rbf":
-            self.table *= spacing
+            self.table *= self.width
         self.size = self.active = len(self.table)
         self._kind, self._unit = self.KINDS.index(kind), np.zeros(dimensions)
         # A product's row lists its few factors, so that it costs nothing for the dimensions that it lacks.
@@ -152,26 +146,21 @@ def _basis(
 
 
 class Raw(FeatureMap):
-    """Each number less its centre and over its radius, each category one-hot, then a 1 if `bias`."""
+    """The point, less `scaling[0]` and over `scaling[1]`, then a constant 1 if `bias`."""
 
-    def __init__(self, scaling: np.ndarray, classes: np.ndarray, bias: bool) -> None:
-        self.scaling, self.classes, self.bias = scaling, classes, bias
-        self.size = self.active = int(np.maximum(classes, 1).sum()) + bias
+    def __init__(self, scaling: np.ndarray, bias: bool) -> None:
+        self.scaling = scaling
+        self.size = self.active = scaling.shape[1] + bias
 
     def encode(self, points: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
-        _raw(points, self.scaling, self.classes, values)
+        _scale(points, self.scaling, values)
 
 
 @kernel
-def _raw(points: np.ndarray, scaling: np.ndarray, classes: np.ndarray, values: np.ndarray) -> None:
-    centre, radius = scaling[0], scaling[1]
+def _scale(points: np.ndarray, scaling: np.ndarray, values: np.ndarray) -> None:
     for i in range(len(points)):
-        start = 0
-        for j in range(len(classes)):
-            values[i, start] = (points[i, j] - centre[j]) / radius[j]
-            for k in range(classes[j]):
-                values[i, start + k] = points[i, j] == k
-            start += max(classes[j], 1)
+        for j in range(scaling.shape[1]):
+            values[i, j] = (points[i, j] - scaling[0, j]) / scaling[1, j]
 
 
 class Custom(FeatureMap):
@@ -218,8 +207,10 @@ def choose_features(settings: FeatureSettings, levels: np.ndarray, few: bool) ->
             kind = "rbf" if few else "tiles"
         else:
             kind, order = "polynomial", 2 if dimensions <= 32 else 1
-    sides = (_FEW_SIDES if few else _SIDES).get(kind, (1, 1, 1))
-    tiles = sides[0 if dimensions <= 2 else 1 if dimensions <= 4 else 2]
+    if kind == "rbf":
+        tiles = 6 if dimensions <= 2 else 3
+    else:
+        tiles = 8 if dimensions <= 2 else 6 if dimensions <= 4 else 3
     return kind, settings.tiles or tiles, order
 
 

@@ -59,7 +59,7 @@ class Dispatcher:
     _stopping: bool = False
 
     def room_for(self, job: Job) -> int:
-        return self.most_jobs or self.pool.room_for(job)
+        return self.most_jobs or (1 if job.alone else self.pool.room_for(job))
 
     def run(self, jobs: Iterable[Job]) -> None:
         self.waiting += jobs

@@ -1,7 +1,6 @@
 """One run of an experiment as a worker does it, and what the worker tells the process in charge."""
 
 import _thread
-import errno
 import io
 import traceback
 from collections.abc import Callable, Iterable
@@ -15,12 +14,10 @@ import gymnasium as gym
 from rlcli.config.sources import Overrides
 from rlcli.envs.families import family_of
 from rlcli.envs.making import Factory
-from rlcli.errors import InputError, JobError
+from rlcli.errors import InputError, JobError, full_disk_behind
 from rlcli.training.lifecycle import resume_run
 from rlcli.training.loop import Callback
 from rlcli.training.watcher import Watcher
-
-_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 @dataclass(frozen=True)
@@ -33,6 +30,7 @@ class Job:
     device: str
     trust: bool
     overrides: Overrides = ()
+    alone: bool = False  # its environment allows one copy, perhaps on the whole machine
 
 
 @dataclass(frozen=True)
@@ -108,10 +106,14 @@ class Relay(Watcher):
         self._send(Event(self.folder, kind, value))
 
     def started(self, folder: Path, config: Any, backend: Any, steps: int) -> None:
-        self.tell("started", (steps, config.steps))
+        self._horizon, self._total = config.horizon, config.horizon.steps
+        self.tell("started", (steps, self._total))
         self._heed()
 
     def advanced(self, steps: int) -> None:
+        if self._horizon.steps != self._total:  # a time budget has moved it
+            self._total = self._horizon.steps
+            self.tell("started", (steps, self._total))
         self.tell("advanced", steps)
         self._heed()
 
@@ -142,13 +144,6 @@ class _Printed(io.TextIOBase):
         if newline:
             self._relay.tell("printed", lines)
         return len(text)
-
-
-def full_disk_behind(error: BaseException | None) -> str | None:
-    """The system's words for it, if `error` came of a disk that takes no more."""
-    if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
-        return error.strerror or "it is full"
-    return None if error is None else full_disk_behind(error.__context__)
 
 
 def perform(

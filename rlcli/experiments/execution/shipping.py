@@ -3,10 +3,11 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlcli.config import references
-from rlcli.config.sources import named_parts
+from rlcli.config.schema import Prediction
+from rlcli.config.sources import data_files, named_parts
 from rlcli.errors import InputError
 from rlcli.store.files import replacing
 from rlcli.store.retention import find_policy
@@ -15,6 +16,7 @@ Files = dict[str, bytes]  # by relative path, with forward slashes
 
 _LARGEST_DATA_FILE = 1_000_000
 _MOST_CODE_BYTES = 100_000_000
+_MOST_DATA_BYTES = 1_000_000_000  # in one file or folder. A larger one is read at the same path on the node
 
 
 def pack_run(folder: Path) -> Files:
@@ -61,17 +63,35 @@ def _code_in(folder: Path) -> Iterator[Path]:
                 yield path
 
 
-def named_paths(config: dict[str, Any]) -> tuple[frozenset[Path], Path | None]:
-    """The folders of code that a resolved config names, and its fixed policy."""
+def _data_at(path: Path) -> list[Path]:
+    """The file, or all the files in the folder; or none, if they are too much to send."""
+    files, size = [], 0
+    for file in filter(Path.is_file, path.rglob("*") if path.is_dir() else [path]):
+        files.append(file)
+        if (size := size + file.stat().st_size) > _MOST_DATA_BYTES:
+            return []
+    return files
+
+
+class Named(NamedTuple):
+    """What a resolved config names on this machine."""
+
+    code: frozenset[Path]  # folders
+    data: frozenset[Path]
+    policy: Path | None
+
+
+def named_paths(config: dict[str, Any]) -> Named:
     names = (holder[key] for holder, key in named_parts(config))
     sources = (references.split(name)[0] for name in names if references.is_reference(name))
     folders = {Path(source).parent for source in sources if source.endswith(".py")}
     folders |= {Path(config["python_path"])} if config.get("python_path") else set()
-    policy = config["agent"].get("policy")
-    return frozenset(folders), Path(policy) if policy not in (None, "random") else None
+    prediction = Prediction.of(config["agent"])
+    policy = Path(prediction.checkpoint) if prediction and prediction.checkpoint else None
+    return Named(frozenset(folders), frozenset(data_files(config)), policy)
 
 
-def pack_named(folders: frozenset[Path], policy: Path | None) -> Files:
+def pack_named(folders: frozenset[Path], data: frozenset[Path], policy: Path | None) -> Files:
     """What `named_paths` found, by absolute path less its root, as `references.located` expects it."""
     paths = {path for folder in folders for path in _code_in(folder)}
     if (size := sum(path.stat().st_size for path in paths)) > _MOST_CODE_BYTES:
@@ -79,5 +99,6 @@ def pack_named(folders: frozenset[Path], policy: Path | None) -> Files:
             f"The code in {', '.join(map(str, folders))} is {size / 1e6:,.0f} MB, too much to send to the "
             "cluster. Put the environment in a folder of its own, or install it on the nodes."
         )
+    paths |= {file for path in data for file in _data_at(path)}
     paths |= {find_policy(policy)} if policy and policy.exists() else set()
     return {"/".join(path.parts[1:]): path.read_bytes() for path in paths}
