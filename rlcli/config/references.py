@@ -59,7 +59,7 @@ def located(path: Path | str) -> Path:
     return Path(root, *(PureWindowsPath(path) if PureWindowsPath(path).drive else Path(path)).parts[1:])
 
 
-def is_absolute(path: Path | str) -> bool:
+def is_absolute(path: str | os.PathLike[str]) -> bool:
     """Here or on Windows, since a config may have come from there."""
     return os.path.isabs(path) or PureWindowsPath(path).is_absolute()
 
