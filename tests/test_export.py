@@ -203,7 +203,7 @@ def test_a_sampled_model_draws_allowed_actions_by_their_chances(agent):
     assert result.actions == "sampled" and shares[1] == 0
     np.testing.assert_allclose(shares, chances, atol=0.03)
     greedy = drawn(rlcli.export(run, actions="greedy").file, seen, action_mask=mask)
-    assert (greedy == policy.act(seen, mask)).all()
+    assert (greedy == policy.act(seen, mask, greedy=True)).all()
 
 
 def test_a_sampled_model_spreads_continuous_actions():

@@ -187,7 +187,7 @@ def survey(
         mask = mask_of(int(observation)) if callable(mask_of) else None
         if space.mask_dims and not (mask := point[space.mask_dims]).any():
             continue
-        action = np.ravel(policy.act(observation, mask))
+        action = np.ravel(policy.act(observation, mask, greedy=True))
         found[cell][1:] = action - (0 if actions.continuous else actions.low)
         try:
             found[cell][0] = policy.value(observation, mask) if has_values else np.nan

@@ -1,6 +1,7 @@
 """`rlcli.export`: a policy as an ONNX model that ONNX Runtime has been seen to agree with."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -56,7 +57,7 @@ def export(
     if file.suffix.lower() != ".onnx":
         raise InputError(f"Cannot save a model as {file}. End its name with .onnx.")
     policy = load(path, best=best, trust=trust)
-    sampled = getattr(policy, "sampled", False) if actions is None else actions == "sampled"
+    sampled = policy.sampled if actions is None else actions == "sampled"
     with policy.backend.limited_threads():
         model, cases = model_of(policy.agent, sampled=False), _Cases(policy)
         _check(model.SerializeToString(), policy, cases)
@@ -120,7 +121,7 @@ def _columns_of(indices: np.ndarray, actions: Actions) -> np.ndarray:
 def _check(content: bytes, policy: Policy, cases: _Cases) -> None:
     actions, outputs = policy.spaces.actions, _run(content, cases.feeds, np.arange(CHECKED))
     for name, found in outputs.items():
-        method = policy.act if name == "action" else getattr(policy, name)
+        method = partial(policy.act, greedy=True) if name == "action" else getattr(policy, name)
         expected = np.array(list(map(method, cases.observations, cases.masks)))
         if name == "action" and not actions.continuous:  # they may differ only between choices that tie
             scores = outputs.get("probabilities", outputs.get("q_values"))
