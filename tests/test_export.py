@@ -249,8 +249,9 @@ def test_a_mask_in_the_observation_is_the_only_mask():
         ),
     ],
 )
-def test_python_code_is_refused(agent, cause):
+def test_python_code_is_refused(agent, cause, monkeypatch):
     run = train(agent)
+    monkeypatch.setenv("XDG_DATA_HOME", str(Path("another user").resolve()))
     with pytest.raises(rlcli.InputError, match="--trust"):
         rlcli.export(run)
     with pytest.raises(rlcli.InputError, match=cause):
