@@ -17,17 +17,16 @@ def linear(function: LinearFunction, observed: Observed) -> Tensor:
             f"{function.settings.name} is Python code, which cannot become ONNX. Train with built-in "
             "features, or act through rlcli.load."
         )
-    is_raw = isinstance(features, Raw)
-    points = side_by_side(observed.prepared(function.inputs)).cast(float) if is_raw else observed.columns
+    points = side_by_side([observed._stored(leaf) for leaf in function.columns.leaves])
     if function.shape == "state-action":  # a row for each action, which is the last dimension
-        width = function.inputs.size if is_raw else function.bounds.shape[1]
+        width = function.bounds.shape[1]
         actions = np.pad(np.arange(outputs, dtype=float)[:, None], [(0, 0), (width, 0)])
         points = (points.op("Pad", [0, 0, 0, 1]).reshape(1, width + 1) + actions).reshape(width + 1)
     table = function.weights.reshape(-1, features.size).T  # a column for each output of a row
     if isinstance(features, Grid):
         values = observed.graph.op("Gather", table, _active_tiles(features, points)).sum(1)
     else:
-        values = _dense_features(features, points, function.settings.bias) @ table
+        values = (_raw(features, points) if isinstance(features, Raw) else _basis(features, points)) @ table
     return values.reshape(outputs)
 
 
@@ -40,10 +39,17 @@ def _active_tiles(grid: Grid, points: Tensor) -> Tensor:
     return ((cells * grid.strides[1:]).sum(2) + np.arange(grid.active) * grid.strides[0]).op("Mod", grid.size)
 
 
-def _dense_features(features: Basis | Raw, points: Tensor, bias: bool) -> Tensor:
-    if isinstance(features, Raw):
-        centre, radius = features.scaling
-        return ((points - centre) / radius).op("Pad", [0, 0, 0, int(bias)], 1.0)
+def _raw(features: Raw, points: Tensor) -> Tensor:
+    centre, radius = features.scaling
+    sources = np.repeat(np.arange(len(centre)), np.maximum(features.classes, 1))  # each feature's column
+    levels = np.hstack([np.arange(max(classes, 1.0)) for classes in features.classes])
+    points = points.op("Gather", sources, axis=1)
+    numbers, one_hot = (points - centre[sources]) / radius[sources], points.op("Equal", levels).cast(float)
+    is_category = 1.0 * (features.classes[sources] > 0)
+    return (numbers * (1 - is_category) + one_hot * is_category).op("Pad", [0, 0, 0, int(features.bias)], 1.0)
+
+
+def _basis(features: Basis, points: Tensor) -> Tensor:
     low, high = features.bounds
     u = ((points - low) / (high - low)).clip(0.0, 1.0)
     if features.kind == "fourier":  # runtimes have a cosine only in float32, so the angle is first made small

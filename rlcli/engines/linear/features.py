@@ -146,21 +146,26 @@ def _basis(
 
 
 class Raw(FeatureMap):
-    """The point, less `scaling[0]` and over `scaling[1]`, then a constant 1 if `bias`."""
+    """Each number less its centre and over its radius, each category one-hot, then a 1 if `bias`."""
 
-    def __init__(self, scaling: np.ndarray, bias: bool) -> None:
-        self.scaling = scaling
-        self.size = self.active = scaling.shape[1] + bias
+    def __init__(self, scaling: np.ndarray, classes: np.ndarray, bias: bool) -> None:
+        self.scaling, self.classes, self.bias = scaling, classes, bias
+        self.size = self.active = int(np.maximum(classes, 1).sum()) + bias
 
     def encode(self, points: np.ndarray, indices: np.ndarray, values: np.ndarray) -> None:
-        _scale(points, self.scaling, values)
+        _raw(points, self.scaling, self.classes, values)
 
 
 @kernel
-def _scale(points: np.ndarray, scaling: np.ndarray, values: np.ndarray) -> None:
+def _raw(points: np.ndarray, scaling: np.ndarray, classes: np.ndarray, values: np.ndarray) -> None:
+    centre, radius = scaling[0], scaling[1]
     for i in range(len(points)):
-        for j in range(scaling.shape[1]):
-            values[i, j] = (points[i, j] - scaling[0, j]) / scaling[1, j]
+        start = 0
+        for j in range(len(classes)):
+            values[i, start] = (points[i, j] - centre[j]) / radius[j]
+            for k in range(classes[j]):
+                values[i, start + k] = points[i, j] == k
+            start += max(classes[j], 1)
 
 
 class Custom(FeatureMap):

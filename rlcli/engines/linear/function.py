@@ -8,10 +8,8 @@ import numpy as np
 
 from rlcli.compiling import kernel
 from rlcli.config.schema import FeatureSettings
-from rlcli.engines.inputs import Inputs
-from rlcli.engines.linear.bounds import choose_bounds, raw_scaling
+from rlcli.engines.linear.columns import Columns
 from rlcli.engines.linear.features import Basis, Custom, FeatureMap, Grid, Raw, choose_features, make_grid
-from rlcli.errors import InputError
 from rlcli.spaces import Observations
 from rlcli.state import State, Stateful, require_memory, scatter
 
@@ -46,24 +44,14 @@ class LinearFunction(Stateful):
         few: bool = False,
     ) -> None:
         """`sample` gives observations to measure. Without it a checkpoint must supply the measurements."""
-        if layout.images:
-            raise InputError(
-                "linear-vfa cannot read images. Use dqn or ppo, or the FlattenObservation wrapper."
-            )
-        self.settings, self.shape, self._layout = settings, shape, layout
+        self.settings, self.shape = settings, shape
         self.outputs = 1 if shape == "state" else actions
         self.rows_per_state = actions if shape == "state-action" else 1
-        self._countable = layout.whole & (layout.high - layout.low < 2**24)
-        levels = self._levels(np.array([layout.low, layout.high]))
-        self.kind, self.tiles, self.order = choose_features(settings, levels, few)
-        self.inputs = Inputs(layout, normalize=False)
-
+        self.columns = columns = Columns(layout)
+        self.kind, self.tiles, self.order = choose_features(settings, columns.levels(columns.declared), few)
         seen = sample() if sample else None
-        columns = None if seen is None else layout.columns(seen)
-        self.bounds = choose_bounds(settings, layout, columns, is_table=self.kind == "one-hot")
-        self.scaling = (
-            raw_scaling(self.bounds, layout, settings.bias) if self.kind == "raw" else np.zeros((2, 0))
-        )
+        self.bounds = columns.bounds(settings, seen, is_table=self.kind == "one-hot")
+        self.scaling = columns.scaling(self.bounds, settings.bias)
         self._build()
         self.mean_square_norm = 1.0
         if seen is not None:
@@ -71,35 +59,28 @@ class LinearFunction(Stateful):
             self.mean_square_norm = float(np.square(self.encode(seen).values).sum(1).mean()) or 1.0
         self.feature_size = (self.mean_square_norm / self.features.active) ** 0.5
 
-    def _levels(self, bounds: np.ndarray) -> np.ndarray:
-        """How many values each dimension takes, or 0 for a real number."""
-        return np.where(self._countable, bounds[1] - bounds[0] + 1, 0).astype(int)
-
     def _build(self) -> None:
         """The features, and weights of 0."""
         settings, kind, has_action = self.settings, self.kind, self.shape == "state-action"
-        bounds, levels, origin, scaling = (
-            self.bounds,
-            self._levels(self.bounds),
-            self._layout.origin,
-            self.scaling,
-        )
+        bounds, levels, scaling = self.bounds, self.columns.levels(self.bounds), self.scaling
+        origin, classes = self.columns.origin, self.columns.classes
         if has_action:  # it is one more dimension
             bounds, levels = np.column_stack([bounds, [0, self.outputs - 1]]), np.append(levels, self.outputs)
-            origin, scaling = np.append(origin, 0), np.column_stack([scaling, [0, 1]])
+            scaling, origin, classes = (
+                np.column_stack([scaling, [0, 1]]),
+                np.append(origin, 0),
+                np.append(classes, 0),
+            )
         spread = np.array([bounds[0], np.where(bounds[1] > bounds[0], bounds[1], bounds[0] + 1)])
         self.features: FeatureMap
         if settings.is_custom:
             self.features = Custom(settings, spread, origin)
         elif kind == "raw":
-            self.features = Raw(scaling, settings.bias)
+            self.features = Raw(scaling, classes, settings.bias)
         elif kind in Basis.KINDS:
             self.features = Basis(kind, spread, self.order, self.tiles)
         else:
             self.features = make_grid(settings, kind, bounds, levels, self.tiles, has_action)
-        self.points: Callable[[np.ndarray], np.ndarray] = (
-            self.inputs if kind == "raw" else self._layout.columns
-        )
         self.stride = self.features.size if self.shape == "all-actions" else 0
         size = self.features.size * (self.outputs if self.stride else 1)
         require_memory(8 * size, f"A table of {size:,} weights", "Use fewer features.")
@@ -115,7 +96,7 @@ class LinearFunction(Stateful):
 
     def encode(self, observations: np.ndarray, into: Encoded | None = None) -> Encoded:
         encoded = self.buffers(len(observations)) if into is None else into
-        points = self.points(observations)
+        points = self.columns.of(observations)
         if self.shape == "state-action":
             actions = np.tile(np.arange(self.outputs, dtype=np.float32), len(points))
             points = np.column_stack([points.repeat(self.outputs, axis=0), actions])

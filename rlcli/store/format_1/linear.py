@@ -47,6 +47,5 @@ def _design(agent: dict[str, Any], header: dict[str, Any]) -> State:
         if dimensions <= 4
         else 3
     )
-    inputs = dimensions - layout.categories + layout.classes.sum() if kind == "raw" else 0
-    scaling = np.tile([[0.0], [1.0]], inputs)
+    scaling = np.tile([[0.0], [1.0]], dimensions)
     return {"kind": kind, "tiles": features["tiles"] or tiles, "order": order, "scaling": scaling}
