@@ -55,7 +55,7 @@ def test_fourier():
 
 def test_radial_basis():
     centres = itertools.product([0, 0.5, 1], repeat=2)
-    expected = [np.exp(-np.square(UNIT - c).sum(1) / (2 * 0.5**2)) for c in centres]
+    expected = [np.exp(-np.square(UNIT - c).sum(1) / (2 * 0.25**2)) for c in centres]
     assert_same_columns(Features(PLANE, name="rbf", tiles=3)(POINTS), expected)
 
 
@@ -127,6 +127,23 @@ def test_bounds_come_from_the_config_then_the_space_then_a_sample(infinity):
     assert bounds.tolist() == [[-1, -3, 9, -1], [5, 10, 15, 1]]
 
 
+@pytest.mark.parametrize(
+    ("space", "sample", "bounds"),
+    [
+        (spaces.Box(0, 20, (1,)), [4, 8], [0, 20]),
+        (spaces.Box(0, 1e9, (1,)), [4, 8], [0, 9]),
+        (spaces.Box(0, 1, (1,)), [-2, 2], [-3, 3]),
+        (spaces.Box(0, 255, (1,), np.uint8), [0, 3], [0, 4]),
+        (spaces.Box(0, 255, (1,)), [7, 7], [0, 255]),
+        (spaces.MultiDiscrete([1000]), [0, 3], [0, 999]),
+    ],
+    ids=["borne out", "far", "exceeded", "small codes", "constant", "category"],
+)
+def test_a_declared_bound_counts_only_if_the_sample_bears_it_out(space, sample, bounds):
+    function = Features(space, [[number] for number in sample], name="tiles").function
+    assert function.bounds[:, 0].tolist() == bounds
+
+
 def test_a_checkpoint_carries_its_estimated_bounds():
     agent = LINEAR | {"method": "td", "policy": "random", "features": {"name": "tiles", "tiles": 8}}
     result = train(agent, "CartPole-v1", 500)
@@ -141,7 +158,7 @@ def test_a_checkpoint_carries_its_estimated_bounds():
         (spaces.Box(0, 1, (30,)), {"name": "fourier"}, r"Lower agent\.features\.order"),
         (PLANE, {"low": [0]}, "has 1 numbers, but an observation has 2"),
         (PLANE, {"low": [0, 5], "high": [1, 5]}, "must be below"),
-        (spaces.Box(0, 255, (8, 8, 3), np.uint8), {}, "cannot read images"),
+        (spaces.Box(0, 255, (36, 36, 3), np.uint8), {}, "cannot read images"),
     ],
 )
 def test_features_that_cannot_serve_are_refused(space, settings, message):

@@ -6,9 +6,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from probes import LINEAR, Noise, assemble, drive, train
+from probes import LINEAR, Noise, OneState, assemble, drive, train, weights
 
 import rlcli
+from rlcli.experience.replay import Replay
 
 GAMMA, ALPHA, EPSILON, ACTIONS = 0.9, 0.05, 0.4, 3
 FEATURES = {
@@ -187,6 +188,19 @@ def test_lspi(shape, iterations):
             a, b = a + np.outer(x, x - discount * next_x[best]), b + x * reward
         w = solve(experiment, a, b)
     experiment.check(w, 1e-5)  # replay keeps rewards in float32
+
+
+@pytest.mark.parametrize("method", [{"method": "lspi"}, PREDICT | {"method": "lstd"}], ids=["lspi", "lstd"])
+def test_least_squares_ends_with_a_solution_of_all_its_data(method):
+    early, exactly = (train(LINEAR | method | {"solve_every": every}, Noise, 130) for every in (1000, 130))
+    assert weights(early) == weights(exactly)
+
+
+def test_lspi_rereads_a_bounded_number_of_steps_for_each_that_it_takes(monkeypatch):
+    read, take = [], Replay.take
+    monkeypatch.setattr(Replay, "take", lambda *given: read.append(given[-1]) or take(*given))
+    train(LINEAR | {"method": "lspi", "solve_every": 10, "buffer_size": 10**4}, OneState, 5000)
+    assert 5000 < sum(read) < 8 * 5000  # solving every ten steps would read 250 times as many
 
 
 def test_scale_lr_divides_the_step_by_the_number_of_tilings():

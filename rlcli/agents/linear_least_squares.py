@@ -21,6 +21,7 @@ Array = np.ndarray
 Matrix = Any  # a row for each step and a column for each weight, dense or sparse
 
 _MORE_DATA = 0.2  # LSPI waits for this share of new steps, so its time grows only as the run does
+_OUTLIER = 100  # times every other reward
 _AT_ONCE = 2**19  # features held in memory together
 _MOST_QUICK_WEIGHTS = 5000  # a solution's time grows as the cube of the weights, and its memory as the square
 _FIX = "Lower agent.features.tilings and agent.features.tiles, or use agent.features=rbf or polynomial."
@@ -34,7 +35,10 @@ def terms(z: Matrix, x: Matrix, next_x: Matrix, rewards: Array, discounts: Array
 
 
 def solution(a: Array, b: Array, ridge: float) -> Array:
-    return np.linalg.solve(a + ridge * np.eye(len(b)), b)
+    """The w of (A + ridge) w = b. It is 0 for a feature that was never active."""
+    met, w = a.any(axis=1), np.zeros(len(b))
+    w[met] = np.linalg.solve(a[np.ix_(met, met)] + ridge * np.eye(met.sum()), b[met])
+    return w
 
 
 def traces_of(z: Array, x: Array, decays: Array) -> Array:
@@ -46,6 +50,13 @@ def possible_values(rewards: Array, gamma: float) -> tuple[float, float]:
     """The least and the most that these rewards could add up to."""
     horizon = 1 / max(1 - gamma, 1e-12)
     return horizon * min(rewards.min(), 0), horizon * max(rewards.max(), 0)
+
+
+def without_lone_outlier(rewards: Array) -> Array:
+    """One glitch would outweigh all other steps while it is stored. A prize counts once it recurs."""
+    second_largest = np.sort(abs(rewards))[-2:][0]
+    limit = _OUTLIER * second_largest or np.inf
+    return rewards.clip(-limit, limit)
 
 
 class LeastSquares(LinearVFA):
@@ -71,6 +82,9 @@ class LeastSquares(LinearVFA):
     def update(self) -> None:
         raise NotImplementedError
 
+    def _usual_ridge(self) -> float:
+        return 1e-4
+
     def _is_due(self) -> bool:
         return self.times_due(self.settings.solve_every) > 0
 
@@ -80,7 +94,7 @@ class LeastSquares(LinearVFA):
         return matrix(steps.observations, steps.actions), matrix(steps.next_observations, steps.next_actions)
 
     def _solve(self) -> None:
-        ridge = self.settings.ridge * self.function.feature_size**2
+        ridge = (self.settings.ridge or self._usual_ridge()) * self.function.feature_size**2
         self.function.weights[:] = solution(self.a, self.b, ridge)
         self.updates += 1
 
@@ -138,6 +152,7 @@ class LSPI(LeastSquares):
     def update(self) -> None:
         """Policy iteration. After the first pass, only the steps whose terms change are counted again."""
         stored = self.replay.take(0, self.replay.used)
+        stored = stored._replace(returns=without_lone_outlier(stored.returns))
         self.a[:], self.b[:], self.solved_at = 0, 0, self.steps
         steps = self._under_greedy_policy(stored)
         self._count(steps, +1)
@@ -181,6 +196,10 @@ class LSPI(LeastSquares):
     def _parts(self, rows: Array) -> list[slice]:
         length = max(256, _AT_ONCE // (self.function.features.active * self.function.outputs))
         return [slice(start, start + length) for start in range(0, len(rows), length)]
+
+    def _usual_ridge(self) -> float:
+        """Enough to hold values near 0 where there is little data, if the features can tell where that is."""
+        return 0.01 if self.function.kind in ("raw", "polynomial", "one-hot") else 1.0
 
     def _is_due(self) -> bool:
         reread = min(self.solved_at, self.settings.buffer_size)

@@ -106,7 +106,8 @@ def _follow_traces(
             zx += z[i, k] * x[i, k]
         next_v = next_q[i, int(valued[i, 0]) if has_choice else 0]
         delta = td_target(rewards[i], terminated[i], gamma, next_v) - v
-        drift, v_old[i], errors = v - v_old[i], next_v, errors + abs(delta)
+        drift = v - v_old[i] if len(rewards) == 1 else 0.0  # other copies' updates would feed back through it
+        v_old[i], errors = next_v, errors + abs(delta)
         for k in range(counts[i]):
             if kind == ACCUMULATING:
                 z[i, k], dw = accumulating(z[i, k], x[i, k], delta, alpha, decay)

@@ -42,7 +42,7 @@ def _active_tiles(grid: Grid, points: Tensor) -> Tensor:
 def _raw(features: Raw, points: Tensor) -> Tensor:
     centre, radius = features.scaling
     sources = np.repeat(np.arange(len(centre)), np.maximum(features.classes, 1))  # each feature's column
-    levels = np.hstack([np.arange(max(classes, 1.0)) for classes in features.classes])
+    levels = np.hstack([np.arange(max(classes, 1), dtype=float) for classes in features.classes])
     points = points.op("Gather", sources, axis=1)
     numbers, one_hot = (points - centre[sources]) / radius[sources], points.op("Equal", levels).cast(float)
     is_category = 1.0 * (features.classes[sources] > 0)

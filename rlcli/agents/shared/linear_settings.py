@@ -36,8 +36,8 @@ class LinearSettings(AgentSettings):
         1000, "lstd, lspi: steps between solutions. lspi also waits for a fifth more data."
     )
     iterations: Count = setting(10, "lspi: the most policy improvements in one solution.")
-    ridge: Positive = setting(
-        1e-4, "lstd, lspi: added to the diagonal, in units of a feature's mean square. 0.1 for lspi."
+    ridge: Positive | None = setting(
+        None, "lstd, lspi: added to the diagonal, in units of a feature's mean square; null chooses."
     )
 
     _run_steps: float = math.inf
@@ -53,10 +53,7 @@ class LinearSettings(AgentSettings):
     @model_validator(mode="before")
     @classmethod
     def _defaults_that_depend(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        ridge = {"ridge": 0.1} if given.get("method") == "lspi" else {}
-        return {"scale_lr": "lr" not in given} | ridge | given
+        return {"scale_lr": "lr" not in given} | given if isinstance(given, dict) else given
 
     @model_validator(mode="after")
     def _consistent(self, info: ValidationInfo) -> Self:

@@ -15,6 +15,10 @@ LOW, HIGH = 0, 1
 _MOST_DENSE_FEATURES = 10**6
 _MOST_TABLE_ROWS = 10**7
 
+# What a null `tiles` means for up to 2 dimensions, up to 4, and more; then the same for least squares.
+_SIDES = {"tiles": (8, 6, 3), "aggregation": (8, 6, 3), "rbf": (12, 5, 3)}
+_FEW_SIDES = {"tiles": (4, 2, 1), "aggregation": (8, 6, 2), "rbf": (6, 4, 2)}
+
 
 class FeatureMap(ABC):
     size: int  # features in all
@@ -89,7 +93,8 @@ class Basis(FeatureMap):
 
     KINDS = ("fourier", "rbf", "polynomial")
 
-    def __init__(self, kind: str, bounds: np.ndarray, order: int, centres: int) -> None:
+    def __init__(self, kind: str, bounds: np.ndarray, order: int, centres: int, width: float) -> None:
+        """`width` is in units of the spacing of the centres."""
         self.kind, self.bounds, dimensions = kind, bounds, bounds.shape[1]
         per_dimension = centres if kind == "rbf" else order + 1
         count = math.comb(dimensions + order, order) if kind == "polynomial" else per_dimension**dimensions
@@ -103,9 +108,10 @@ class Basis(FeatureMap):
             self.table = np.array([np.bincount(f, minlength=dimensions + 1)[1:] for f in factors], float)
         else:
             self.table = np.array(list(itertools.product(range(per_dimension), repeat=dimensions)), float)
-        self.width = 1 / max(centres - 1, 1)
+        spacing = 1 / max(centres - 1, 1)
+        self.width = width * spacing
         if kind == "rbf":
-            self.table *= self.width
+            self.table *= spacing
         self.size = self.active = len(self.table)
         self._kind, self._unit = self.KINDS.index(kind), np.zeros(dimensions)
         # A product's row lists its few factors, so that it costs nothing for the dimensions that it lacks.
@@ -212,10 +218,8 @@ def choose_features(settings: FeatureSettings, levels: np.ndarray, few: bool) ->
             kind = "rbf" if few else "tiles"
         else:
             kind, order = "polynomial", 2 if dimensions <= 32 else 1
-    if kind == "rbf":
-        tiles = 6 if dimensions <= 2 else 3
-    else:
-        tiles = 8 if dimensions <= 2 else 6 if dimensions <= 4 else 3
+    sides = (_FEW_SIDES if few else _SIDES).get(kind, (1, 1, 1))
+    tiles = sides[0 if dimensions <= 2 else 1 if dimensions <= 4 else 2]
     return kind, settings.tiles or tiles, order
 
 

@@ -15,7 +15,14 @@ from rlcli.state import State, Stateful, require_memory, scatter
 
 Shape = Literal["state", "state-action", "all-actions"]
 
-_DESIGN = ("kind", "tiles", "order", "bounds", "scaling")  # what was chosen or measured to make the features
+_DESIGN = (
+    "kind",
+    "tiles",
+    "order",
+    "width",
+    "bounds",
+    "scaling",
+)  # what was chosen or measured to make the features
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +56,9 @@ class LinearFunction(Stateful):
         self.rows_per_state = actions if shape == "state-action" else 1
         self.columns = columns = Columns(layout)
         self.kind, self.tiles, self.order = choose_features(settings, columns.levels(columns.declared), few)
+        self.width = (
+            1.0 if few else 0.5
+        )  # of a Gaussian, in spacings. Gradient steps need them more distinct.
         seen = sample() if sample else None
         self.bounds = columns.bounds(settings, seen, is_table=self.kind == "one-hot")
         self.scaling = columns.scaling(self.bounds, settings.bias)
@@ -78,7 +88,7 @@ class LinearFunction(Stateful):
         elif kind == "raw":
             self.features = Raw(scaling, classes, settings.bias)
         elif kind in Basis.KINDS:
-            self.features = Basis(kind, spread, self.order, self.tiles)
+            self.features = Basis(kind, spread, self.order, self.tiles, self.width)
         else:
             self.features = make_grid(settings, kind, bounds, levels, self.tiles, has_action)
         self.stride = self.features.size if self.shape == "all-actions" else 0
@@ -122,8 +132,9 @@ class LinearFunction(Stateful):
             from scipy.sparse import csr_array
 
             return csr_array((x.flatten(), active.flatten(), np.arange(0, x.size + 1, x.shape[1])), shape)
-        np.put_along_axis(dense := np.zeros(shape), active, x, axis=1)
-        return dense
+        blocks = np.zeros(shape).reshape(len(x), -1, x.shape[1])  # one, or one for each action
+        blocks[np.arange(len(x)), active[:, 0] // x.shape[1]] = x
+        return blocks.reshape(shape)
 
 
 def value_of(outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:

@@ -25,7 +25,7 @@ def migrate(header: dict[str, Any], state: State) -> None:
 
 
 def _design(agent: dict[str, Any], header: dict[str, Any]) -> State:
-    """What `auto` and a null `tiles` meant. Raw features were not scaled."""
+    """What `auto` and a null `tiles` meant. Gaussians were wider, and raw features were not scaled."""
     features, few = agent["features"], agent["method"] in ("lstd", "lspi")
     layout = Spaces(header["spaces"]).observations
     kind, order, dimensions = features["name"], features["order"], len(layout.low)
@@ -48,4 +48,10 @@ def _design(agent: dict[str, Any], header: dict[str, Any]) -> State:
         else 3
     )
     scaling = np.tile([[0.0], [1.0]], dimensions)
-    return {"kind": kind, "tiles": features["tiles"] or tiles, "order": order, "scaling": scaling}
+    return {
+        "kind": kind,
+        "tiles": features["tiles"] or tiles,
+        "order": order,
+        "width": 1.0,
+        "scaling": scaling,
+    }
