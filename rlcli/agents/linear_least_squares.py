@@ -5,11 +5,12 @@ z = gamma lambda z + x        A = sum z (x - gamma x')^T        b = sum z r
 LSPI (Lagoudakis and Parr, 2003) solves so for the greedy policy, with z = x, until that policy settles.
 """
 
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 
-from rlcli.agents.linear_vfa import LinearVFA
+from rlcli.agents.linear_vfa import StoringMethod
 from rlcli.agents.shared import greedy
 from rlcli.engines.linear.function import value_of
 from rlcli.experience.episodes import RecentSteps, Steps
@@ -59,7 +60,7 @@ def without_lone_outlier(rewards: Array) -> Array:
     return rewards.clip(-limit, limit)
 
 
-class LeastSquares(LinearVFA):
+class LeastSquares(StoringMethod):
     """Stores every step, and solves at intervals and at the end of the run."""
 
     def prepare(self) -> None:
@@ -71,16 +72,13 @@ class LeastSquares(LinearVFA):
         self.a, self.b = np.zeros((size, size)), np.zeros(size)
         self._last_step = self.settings.run_steps
 
-    def learn(self, step: Transition) -> None:
-        self.store(step)
-        if self._is_due() or self.steps >= self._last_step:
-            self.update()
-
-    def store(self, step: Transition) -> None:
-        raise NotImplementedError
-
     def update(self) -> None:
-        raise NotImplementedError
+        if self._is_due() or self.steps >= self._last_step:
+            self.solve()
+
+    @abstractmethod
+    def solve(self) -> None:
+        """Set the weights from all that is stored."""
 
     def _usual_ridge(self) -> float:
         return 1e-4
@@ -93,7 +91,7 @@ class LeastSquares(LinearVFA):
         matrix = self.function.matrix
         return matrix(steps.observations, steps.actions), matrix(steps.next_observations, steps.next_actions)
 
-    def _solve(self) -> None:
+    def _set_weights(self) -> None:
         ridge = (self.settings.ridge or self._usual_ridge()) * self.function.feature_size**2
         self.function.weights[:] = solution(self.a, self.b, ridge)
         self.updates += 1
@@ -112,9 +110,9 @@ class LSTD(LeastSquares):
         if self.recent.add(step, self.next_actions):
             self._add_recent_steps()
 
-    def update(self) -> None:
+    def solve(self) -> None:
         self._add_recent_steps()
-        self._solve()
+        self._set_weights()
 
     def _add_recent_steps(self) -> None:
         if not self.recent.count:
@@ -149,14 +147,14 @@ class LSPI(LeastSquares):
     def store(self, step: Transition) -> None:
         self.replay.add(step, step.rewards)
 
-    def update(self) -> None:
+    def solve(self) -> None:
         """Policy iteration. After the first pass, only the steps whose terms change are counted again."""
         stored = self.replay.take(0, self.replay.used)
         stored = stored._replace(returns=without_lone_outlier(stored.returns))
         self.a[:], self.b[:], self.solved_at = 0, 0, self.steps
         steps = self._under_greedy_policy(stored)
         self._count(steps, +1)
-        self._solve()
+        self._set_weights()
         for _ in range(self.settings.iterations - 1):
             before, steps = steps, self._under_greedy_policy(stored)
             changed = steps.unlike(before)
@@ -164,7 +162,7 @@ class LSPI(LeastSquares):
                 break
             self._count(before.at(changed), -1)
             self._count(steps.at(changed), +1)
-            self._solve()
+            self._set_weights()
 
     def _under_greedy_policy(self, stored: Batch) -> Steps:
         """The stored steps, each followed by its best action.

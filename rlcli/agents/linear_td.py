@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlcli.agents.linear_vfa import GradientMethod, descend
+from rlcli.agents.linear_vfa import GradientMethod, StoringMethod, descend
 from rlcli.agents.shared import greedy
 from rlcli.compiling import kernel, rule
 from rlcli.engines.linear.function import value_of
@@ -121,7 +121,7 @@ def _follow_traces(
     return errors
 
 
-class ReplayedTD(TemporalDifference):
+class ReplayedTD(TemporalDifference, StoringMethod):
     """Learns one-step targets from steps drawn from memory."""
 
     learning_parts = (*GradientMethod.learning_parts, "replay")
@@ -132,10 +132,6 @@ class ReplayedTD(TemporalDifference):
         copies, rng = context.num_envs, context.generator("replay")
         self.replay = Replay(context.spaces, copies, settings.buffer_size, 1, settings.gamma, rng)
         self.replay.reserve(settings.batch_size * copies)
-
-    def learn(self, step: Transition) -> None:
-        self.store(step)
-        self.update()
 
     def store(self, step: Transition) -> None:
         self.replay.add(step, step.rewards)

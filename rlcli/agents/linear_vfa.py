@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rlcli.agents.base import Agent, Context
+from rlcli.agents.base import Agent, Context, StoringAgent
 from rlcli.agents.shared import greedy
 from rlcli.agents.shared.linear_settings import LinearSettings
 from rlcli.agents.shared.prediction import FixedPolicy
@@ -168,6 +168,12 @@ class LinearVFA(Agent):
         if self.fixed:
             return np.asarray(np.vecdot(outputs, self.fixed.probabilities(observations, masks)))
         return greedy.best_value(outputs, masks)
+
+
+class StoringMethod(LinearVFA, StoringAgent):
+    """The methods that learn from stored steps."""
+
+    learn = StoringAgent.observe
 
 
 class GradientMethod(LinearVFA):

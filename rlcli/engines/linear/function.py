@@ -15,14 +15,8 @@ from rlcli.state import State, Stateful, require_memory, scatter
 
 Shape = Literal["state", "state-action", "all-actions"]
 
-_DESIGN = (
-    "kind",
-    "tiles",
-    "order",
-    "width",
-    "bounds",
-    "scaling",
-)  # what was chosen or measured to make the features
+# What was chosen or measured to make the features.
+_DESIGN = ("kind", "tiles", "order", "width", "bounds", "scaling")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,15 +44,16 @@ class LinearFunction(Stateful):
         sample: Callable[[], np.ndarray] | None,
         few: bool = False,
     ) -> None:
-        """`sample` gives observations to measure. Without it a checkpoint must supply the measurements."""
+        """`sample` gives observations to measure. Without it a checkpoint must supply the measurements.
+
+        `few` asks for the few features that suit least squares.
+        """
         self.settings, self.shape = settings, shape
         self.outputs = 1 if shape == "state" else actions
         self.rows_per_state = actions if shape == "state-action" else 1
         self.columns = columns = Columns(layout)
         self.kind, self.tiles, self.order = choose_features(settings, columns.levels(columns.declared), few)
-        self.width = (
-            1.0 if few else 0.5
-        )  # of a Gaussian, in spacings. Gradient steps need them more distinct.
+        self.width = 1.0 if few else 0.5  # of a Gaussian, in spacings: gradient steps need them distinct
         seen = sample() if sample else None
         self.bounds = columns.bounds(settings, seen, is_table=self.kind == "one-hot")
         self.scaling = columns.scaling(self.bounds, settings.bias)
@@ -76,11 +71,8 @@ class LinearFunction(Stateful):
         origin, classes = self.columns.origin, self.columns.classes
         if has_action:  # it is one more dimension
             bounds, levels = np.column_stack([bounds, [0, self.outputs - 1]]), np.append(levels, self.outputs)
-            scaling, origin, classes = (
-                np.column_stack([scaling, [0, 1]]),
-                np.append(origin, 0),
-                np.append(classes, 0),
-            )
+            origin, classes = np.append(origin, 0), np.append(classes, 0)
+            scaling = np.column_stack([scaling, [0, 1]])
         spread = np.array([bounds[0], np.where(bounds[1] > bounds[0], bounds[1], bounds[0] + 1)])
         self.features: FeatureMap
         if settings.is_custom:
