@@ -45,10 +45,15 @@ class Millions(cases.Pick):
         return np.float32([5e6 + 1e3 * self.cue])
 
 
+class Exceeded(cases.Pick):
+    def observe(self):
+        return np.float32([5 + self.cue])
+
+
 @pytest.mark.parametrize("features", ["auto", "raw"])
 @pytest.mark.parametrize(
     "env",
-    [FarBound, Millions, cases.LargeOffset, cases.WideBounds, cases.SmallCodes, cases.PriceWindow],
+    [FarBound, Millions, Exceeded, cases.LargeOffset, cases.WideBounds, cases.SmallCodes, cases.PriceWindow],
 )
 def test_features_are_scaled_by_what_is_seen(env, features):
     result = train(

@@ -70,10 +70,10 @@ class LeastSquares(StoringMethod):
         require_memory(32 * size**2, what, _FIX)
         self.caution = f"{what} will be very slow. {_FIX}" if size > _MOST_QUICK_WEIGHTS else ""
         self.a, self.b = np.zeros((size, size)), np.zeros(size)
-        self._last_step = self.settings.run_steps
+        self._horizon = self.settings.horizon
 
     def update(self) -> None:
-        if self._is_due() or self.steps >= self._last_step:
+        if self._is_due() or self.steps >= self._horizon.steps:
             self.solve()
 
     @abstractmethod

@@ -1,12 +1,20 @@
 """The settings of `linear-vfa`, and which of them go together."""
 
-import math
 from typing import Any, Literal, Self
 
-from pydantic import ValidationInfo, model_validator
+from pydantic import PrivateAttr, model_validator
 
 from rlcli.agents.shared.prediction import policy_setting, stochastic_setting
-from rlcli.config.base import Count, Fraction, FractionSchedule, Positive, Schedule, setting
+from rlcli.config.base import (
+    MAX_COUNT,
+    Count,
+    Fraction,
+    FractionSchedule,
+    Horizon,
+    Positive,
+    Schedule,
+    setting,
+)
 from rlcli.config.schema import AgentSettings, FeatureSettings
 
 Method = Literal["auto", "monte-carlo", "td", "sarsa", "expected-sarsa", "q-learning", "lstd", "lspi"]
@@ -40,11 +48,15 @@ class LinearSettings(AgentSettings):
         None, "lstd, lspi: added to the diagonal, in units of a feature's mean square; null chooses."
     )
 
-    _run_steps: float = math.inf
+    _horizon: Horizon = PrivateAttr(Horizon(MAX_COUNT))
+
+    def model_post_init(self, context: Any) -> None:
+        if context:
+            self._horizon = context["horizon"]
 
     @property
-    def run_steps(self) -> float:
-        return self._run_steps
+    def horizon(self) -> Horizon:
+        return self._horizon
 
     @property
     def solves(self) -> bool:
@@ -56,7 +68,7 @@ class LinearSettings(AgentSettings):
         return {"scale_lr": "lr" not in given} | given if isinstance(given, dict) else given
 
     @model_validator(mode="after")
-    def _consistent(self, info: ValidationInfo) -> Self:
+    def _consistent(self) -> Self:
         predicts = self.prediction is not None
         method = self.method if self.method != "auto" else "td" if predicts else "q-learning"
         needs_q = not predicts or method in ("sarsa", "expected-sarsa")
@@ -72,6 +84,4 @@ class LinearSettings(AgentSettings):
             raise ValueError(f"{method} needs action values here. Use shape all-actions or state-action")
         if self.replay and method in ("monte-carlo", "lstd", "lspi"):
             raise ValueError(f"replay is for td, sarsa, expected-sarsa and q-learning, not {method}")
-        if info.context:
-            self._run_steps = info.context["steps"]
         return self.model_copy(update={"method": method, "shape": shape})
