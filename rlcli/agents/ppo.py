@@ -46,7 +46,9 @@ class PPOSettings(PolicyGradientSettings, RolloutSettings):
         "auto", "Steps in each gradient step; auto is 64, or more for over 16 copies."
     )
     clip: Schedule = setting(0.2, "How far the probability ratio may move: a number or a schedule.")
-    normalize_advantages: bool = setting(True, "Standardise the advantages of each rollout.")
+    normalize_advantages: bool | Literal["auto"] = setting(
+        "auto", "Standardise the advantages of each rollout; auto: unless they are mostly noise."
+    )
 
     @classmethod
     def auto_rollout(cls, steps_each: int, num_envs: int) -> int:
@@ -85,24 +87,27 @@ class PPO(PolicyGradientAgent):
         self.metrics["explained_variance"] = explained_variance(values[:, 0], returns[:, 0])
 
         # Over the whole rollout: batch by batch, those with a rare reward would be shrunk to match the rest.
-        if settings.normalize_advantages and not self._is_searching():
+        if self._standardizes():
             advantages = standardized(advantages)
         columns = [inputs, masks, actions, old_log_p, advantages, returns]
         for _ in range(settings.epochs):
             for batch in minibatches(columns, batch_size, self.rng):
                 self._learn_batch(*batch)
 
-    def _is_searching(self) -> bool:
-        """Whether the rollout shows only what to avoid, and no goal to head for.
+    def _standardizes(self) -> bool:
+        """`auto` leaves advantages small where standardising would magnify the critic's error into habits.
 
-        Standardised, its advantages would magnify mishaps and the critic's own error into habits, until
-        the policy stayed in some safe corner. Left small, they let the entropy bonus keep it looking.
-        A Box policy's entropy has no ceiling, so there the bonus must never lead.
+        The entropy bonus then keeps the policy looking. A Box's entropy has no ceiling, so must never lead.
         """
-        if self.context.spaces.actions.continuous or not self.settings.normalize_rewards:
-            return False
-        rewards = self.rollout.rewards
-        return bool(not self.rollout.terminated.any() and np.median(rewards) == rewards.max() <= 0)
+        settings, rollout = self.settings, self.rollout
+        if settings.normalize_advantages != "auto":
+            return bool(settings.normalize_advantages)
+        if self.context.spaces.actions.continuous or not settings.normalize_rewards:
+            return True
+        mostly_bootstrapped = rollout.length < 32
+        unrewarded = np.median(rollout.rewards) == rollout.rewards.max() <= 0  # only mishaps stand out
+        no_goal_seen = unrewarded and not rollout.terminated.any()
+        return not (mostly_bootstrapped or no_goal_seen)
 
     def _learn_batch(
         self,
