@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from rlcli.cli.options import Stochastic
 from rlcli.cli.output import Json, Trust, job, print_json, say
 
 
@@ -14,6 +15,7 @@ def export(
         Path | None, typer.Option(help="A .onnx file. Default: policy.onnx in the run's folder.")
     ] = None,
     best: Annotated[bool, typer.Option("--best", help="The run's best policy, not its final one.")] = False,
+    stochastic: Stochastic = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
@@ -21,7 +23,13 @@ def export(
     from rlcli.exporting import checked
 
     with job():
-        result = checked.export(checkpoint, out, best=best, trust=trust)
+        result = checked.export(
+            checkpoint,
+            out,
+            best=best,
+            actions=None if stochastic is None else "sampled" if stochastic else "greedy",
+            trust=trust,
+        )
     if as_json:
         print_json(result.to_dict())
         return

@@ -170,11 +170,14 @@ class Trial:
 
     def _outcome_of(self, steps: Iterable[tuple[Any, float]]) -> str:
         """Equal for two plays that went the same way."""
-        return repr([(self._layout.encode(seen).tobytes(), reward) for seen, reward in steps])
+        leaves = self._layout.leaves
+        return repr(
+            [([np.array(leaf.pick(seen)).tobytes() for leaf in leaves], reward) for seen, reward in steps]
+        )
 
     def _checked(self, observation: Any, source: str) -> Any:
         try:
-            self._layout.encode(observation)
+            self._layout.check(observation)
         except OutsideSpace as error:
             raise _broken(
                 f"{source} returned an observation outside observation_space: {error}. Correct one of them"

@@ -8,6 +8,7 @@ from rlcli.agents.critic import Critic
 from rlcli.agents.dqn import DQN
 from rlcli.agents.linear_vfa import LinearVFA
 from rlcli.agents.shared.policy_gradient import PolicyGradientAgent
+from rlcli.config import references
 from rlcli.errors import InputError
 from rlcli.exporting.functions import Observed, network
 from rlcli.exporting.graph import Graph, Tensor, side_by_side
@@ -107,6 +108,9 @@ def _policy_gradient(agent: PolicyGradientAgent, observed: Observed, sampled: bo
 
 
 def _answers(agent: Agent, observed: Observed, sampled: bool) -> Answers:
+    if exporter := getattr(agent, "exported_by", None):  # module:function, imported only now
+        answers: Answers = references.load(exporter)(agent, observed, sampled)
+        return answers
     match agent:
         case DQN() | LinearVFA():
             answers = _dqn(agent, observed) if isinstance(agent, DQN) else _linear(agent, observed)
