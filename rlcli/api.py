@@ -5,6 +5,7 @@ What only many runs need is imported where it is used, so that a single run does
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -52,6 +53,7 @@ def train(  # type: ignore[misc]
     steps: int | None = None,
     device: str | None = None,
     engine: str | None = None,
+    start_from: PathLike | None = None,
     env: Factory | None = None,
     callback: Callback | None = None,
     trust: bool = False,
@@ -59,12 +61,14 @@ def train(  # type: ignore[misc]
 ) -> Result | GroupResult:
     """Train a config: a file, a preset's name or a mapping. With `seeds`, train that many as a group.
 
-    `overrides` are `KEY=VALUE` words or a mapping of dotted keys; `seed`, `steps`, `device` and `engine`
-    are overrides too. `env` is a function that makes the environment. `callback` gets each row of metrics
+    `overrides` are `KEY=VALUE` words or a mapping of dotted keys; `seed`, `steps`, `device`, `engine`
+    and `start_from` are overrides too.
+    `env` is a function that makes the environment. `callback` gets each row of metrics
     (in a group, with its "seed") and returns True to stop that run. A group runs `jobs` at a time, here or
     on the Ray cluster at the address `ray`.
     """
-    overrides = _merged(overrides, seed=seed, steps=steps, device=device, engine=engine)
+    start = start_from and os.path.abspath(os.path.expanduser(start_from))
+    overrides = _merged(overrides, seed=seed, steps=steps, device=device, engine=engine, start_from=start)
     if seeds is None:
         if jobs is not None or ray is not None:
             raise InputError("--jobs and --ray share out the seeds of a group. Add --seeds N.")

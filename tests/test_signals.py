@@ -34,7 +34,7 @@ def test_a_signal_saves_at_the_next_step_and_prints_how_to_go_on(cli, name, stat
     heeding = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
     done = cli("train", "c.yaml", "--out", "run", "--json", status=status, preexec_fn=heeding)
     assert (done.json["status"], done.json["steps"]) == ("interrupted", 107)
-    assert "rlcli resume run --trust" in done.err and "Traceback" not in done.err
+    assert "rlcli resume run" in done.err and "Traceback" not in done.err
     assert RunFolder(Path("run")).record().status == "interrupted"
     assert_resumes_exactly(config)
 
@@ -55,9 +55,9 @@ def test_a_closed_pipe_for_progress_does_not_cost_the_run():
     assert json.loads(done.stdout)["status"] == "finished"
 
 
-@pytest.mark.parametrize(("at", "step"), [(10, 80), (36, 240)])
-def test_a_signal_abandons_an_evaluation_which_the_resume_does_again(at, step):
-    config, before = signalling("SIGTERM", at, evaluating=True), signal.getsignal(signal.SIGTERM)
+@pytest.mark.parametrize("step", [80, 240])
+def test_a_signal_abandons_an_evaluation_which_the_resume_does_again(step):
+    config, before = signalling("SIGTERM", step, evaluating=True), signal.getsignal(signal.SIGTERM)
     with pytest.raises(Stopped) as stop:
         tiny.train("run", config)
     assert (stop.value.result.status, stop.value.result.steps) == ("interrupted", step)

@@ -1,7 +1,7 @@
 """What the training loop asks of an agent, and what it gives one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,7 +12,7 @@ from rlcli.engines.architecture import Architecture
 from rlcli.engines.base import Approximator
 from rlcli.errors import InputError
 from rlcli.spaces import Spaces, Transition
-from rlcli.state import State, gather, generator, scatter
+from rlcli.state import State, copied, gather, generator, scatter
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,13 @@ class Agent(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """`choose`, and the state to bring to the next step. A policy with memory overrides this."""
         return self.choose(observations, masks, rng), state
+
+    def start_from(self, source: "Agent") -> None:
+        """Take over a trained agent's policy. A `DamagedFile` or a `KeyError` says what does not fit."""
+        self.restore_policy(copied(source.policy_state()) | {"steps": 0})
+
+    def after_warm_start(self, sample: Callable[[], Iterable[Transition]]) -> None:  # noqa: B027
+        """Adapt what was taken over to the new task, on which `sample` plays that policy for a while."""
 
     def abandon_episodes(self, copies: list[int], observations: np.ndarray) -> None:  # noqa: B027
         """These copies could not be restored on resuming: treat them as truncated at `observations`."""

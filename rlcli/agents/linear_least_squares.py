@@ -22,6 +22,7 @@ Array = np.ndarray
 Matrix = Any  # a row for each step and a column for each weight, dense or sparse
 
 _MORE_DATA = 0.2  # LSPI waits for this share of new steps, so its time grows only as the run does
+_WARM_INTERVALS = 5
 _OUTLIER = 100  # times every other reward
 _AT_ONCE = 2**19  # features held in memory together
 _MOST_QUICK_WEIGHTS = 5000  # a solution's time grows as the cube of the weights, and its memory as the square
@@ -73,8 +74,13 @@ class LeastSquares(StoringMethod):
         self._horizon = self.settings.horizon
 
     def update(self) -> None:
-        if self._is_due() or self.steps >= self._horizon.steps:
+        if (self._is_due() and not self._would_forget()) or self.steps >= self._horizon.steps:
             self.solve()
+
+    def _would_forget(self) -> bool:
+        """A solution replaces the weights, so those of a warm start are kept until enough is stored."""
+        is_early = not self.updates and self.steps < _WARM_INTERVALS * self.settings.solve_every
+        return is_early and bool(self.function.weights.any())
 
     @abstractmethod
     def solve(self) -> None:

@@ -187,6 +187,10 @@ class GradientMethod(LinearVFA):
         self._lr_divisor = self.function.mean_square_norm if self.settings.scale_lr else 1.0
         self.error_limit = 0.0
 
+    def start_from(self, source: Agent) -> None:
+        super().start_from(source)
+        self.error_limit = _DIVERGED * float(np.abs(self.function.weights).max())
+
     def step_size(self) -> float:
         return self._lr(self.steps) / self._lr_divisor
 

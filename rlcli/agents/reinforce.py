@@ -48,6 +48,7 @@ class Reinforce(PolicyGradientAgent):
     Settings = ReinforceSettings
     settings: ReinforceSettings
     rollout: WholeEpisodes
+    warm_up_updates = 20
 
     def __init__(self, settings: ReinforceSettings, context: Context) -> None:
         if (settings.credit, settings.baseline, settings.episodes) == ("trajectory", "mean", 1):

@@ -1,5 +1,6 @@
 """`rlcli train` and `rlcli resume`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,10 @@ def train(
     seeds: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Train seeds seed..seed+N-1 as one group.")
     ] = None,
+    start_from: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="RUN", help="Begin with the policy of this run, group or checkpoint."),
+    ] = None,
     jobs: Jobs = None,
     ray: Ray = None,
     dry_run: Annotated[
@@ -27,6 +32,8 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train an agent, on one seed or on many."""
+    if start_from:
+        overrides = [*(overrides or []), f"start_from={json.dumps(str(start_from.expanduser().absolute()))}"]
     if dry_run:
         _dry_run(config, overrides or [], trust, as_json)
         return

@@ -1,7 +1,7 @@
 """The keys of a config that do not depend on the agent."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, create_model
 
@@ -86,6 +86,10 @@ class AgentSettings(Settings):
     """Every agent's schema extends this one."""
 
     bare = "name"
+    # The keys that give an agent's weights their meaning. A warm start takes them from its starting policy.
+    of_the_weights: ClassVar[tuple[str, ...]] = (
+        "network", "normalize_observations", "dueling", "shared_network", "initial_std", "features", "shape",
+    )  # fmt: skip
     name: str = setting(..., "A name from `rlcli list agents`, or file.py:Class.")
     gamma: Fraction = setting(0.99, "Discount of future rewards.")
 
@@ -167,6 +171,9 @@ class Config(Settings):
     stop: StopSettings = setting({}, "Ending the run, as finished, before its last step.")
     checkpoint: CheckpointSettings = setting({}, "Saving.")
     log: LogSettings = setting({}, "Metrics and TensorBoard.")
+    start_from: str | None = setting(
+        None, "A run, a group or a checkpoint whose policy training begins with."
+    )
     python_path: str | None = setting(None, "Folder of the modules that this config names; found for you.")
     _horizon: Horizon = PrivateAttr()
 

@@ -38,7 +38,7 @@ class Draft:
     folder: Path = field(default_factory=Path)
     origin: str = "config"
     places: dict[Key, str] = field(default_factory=dict)
-    is_stored: bool = False  # it was read from a study, which may be someone else's
+    is_stored: bool = False  # it was read from a run or a study, which may be someone else's
 
     def __post_init__(self) -> None:
         self._hide_secrets()
@@ -91,6 +91,8 @@ class Draft:
                         self.values["python_path"] = str(home)
             if isinstance(path := self.values.get("python_path"), str):
                 self.values["python_path"] = str(references.absolute(path, [self.folder]))
+            if isinstance(start := self.values.get("start_from"), str | os.PathLike):
+                self.values["start_from"] = str(references.absolute(start, folders))
             for holder, key in arguments_in(self.values):
                 if (
                     _may_be_a_path(holder[key], key)

@@ -13,6 +13,7 @@ from rlcli.state import Stateful
 LIMIT = 10.0  # standard deviations at which a normalised number is clipped
 COUNT, MEAN, SQUARES, SCALE = range(4)  # the rows of `Inputs.moments`
 
+_SETTLED = 1e9  # a count of rows, against which further ones weigh nothing
 _CELL_SPREAD = 0.5  # that of a flag which is up half of the time, so that all boards reach a CNN at one size
 _SAME_UNIT = 10.0  # a cell this many times quieter than its channel's loudest may well be in another unit
 
@@ -53,6 +54,19 @@ class Inputs(Stateful):
         inputs = np.empty((len(rows), self.width), np.float32)
         _prepare(rows, self.moments, self.layout.classes, self._limit, inputs)
         return inputs
+
+    def adapt(self, rows: np.ndarray) -> None:
+        """To a sample of a new task. A trained network relies on the statistics, so they are fixed.
+
+        Only the numbers that have left their range, or had none, are measured anew.
+        """
+        moments = self.moments
+        if not (self.normalize and len(rows) and moments.size):
+            return
+        spread = np.sqrt(np.square(self(rows)[:, : moments.shape[1]]).mean(axis=0))
+        still_fits = (spread < LIMIT / 2) & (moments[SQUARES] > 0)
+        moments[[COUNT, SQUARES]] *= still_fits * _SETTLED / np.maximum(moments[COUNT], 1)
+        self(rows, learn=True)
 
     def _unpacked(self, rows: np.ndarray) -> np.ndarray:
         """In the order of the inputs, with each category still an index."""

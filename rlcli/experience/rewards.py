@@ -5,6 +5,8 @@ recurs: rare rewards have a tiny mean square. A reward counts for at most LIMIT 
 neither sets the unit nor swamps the other rewards, while a rare prize, once it recurs, counts in full.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rlcli.compiling import kernel, rule
@@ -39,6 +41,16 @@ class RewardScale(Stateful):
             for copy in step.ended:
                 self.returns[copy] = 0
         return rewards
+
+    def adapt(self, steps: Iterable[Transition]) -> None:
+        """To a new task's steps, of one copy. The unit stays unless it is far off."""
+        fresh = RewardScale(self._gamma, 1, self._normalize, self._signs)
+        for step in steps:
+            fresh.observe(step)
+        if not self._normalize or (fresh.peaks[0] and not 1 / LIMIT < fresh.unit / self.unit < LIMIT):
+            self.restore(fresh.state())
+        stretch = STRETCH * len(self.returns)
+        self.moments[COUNT] = -(-self.moments[COUNT] // stretch) * stretch
 
     def in_units(self, rewards: np.ndarray, terms: int = 1) -> np.ndarray:
         """Stored rewards, or sums of up to `terms` of them, as they are to be learned from."""

@@ -48,6 +48,7 @@ class RunRecord(BaseModel):
     value_error: float | None = None
     best_return: float | None = None
     best_step: int | None = None
+    started_from: dict[str, str | int] | None = None  # the checkpoint, agent and steps of a warm start
     stopped_by: StopReason | None = None
     pace: list[list[int]] = []  # under a time budget: [at this step, the total that the run expected]
     random_return: float | None = None

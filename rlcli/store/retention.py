@@ -49,6 +49,13 @@ def find_policy(path: Path, best: bool = False) -> Path:
     return present[-1]
 
 
+def policy_for_seed(path: Path, seed: int) -> Path:
+    """`find_policy`, where a group gives its run of the same seed or, lacking that, its runs in turn."""
+    members = [run.path for run in find_runs(path) if run.path.parent == path]
+    same = [member for member in members if member.name == f"seed-{seed}"]
+    return find_policy(same[0] if same else members[seed % len(members)] if members else path)
+
+
 def how_to_restart(folder: RunFolder) -> str:
     return f"To start again in a new folder, run: {command_line(train_again(folder))}"
 

@@ -102,7 +102,10 @@ def resume_run(
                 trusting.require(trust, folder.path, unfamiliar_code(stored.header))
         else:
             resuming.require_nothing_to_lose(folder, record)
-        with Run(draft, env, trust, stored, _without_compiling(clock)) as run, stop_on_signals() as stop:
+        with (
+            Run(draft, env, trust, stored, _without_compiling(clock), resuming=True) as run,
+            stop_on_signals() as stop,
+        ):
             if stored:
                 resuming.require_same_config(run, stored, folder)
             record, loop = record or new_record(run), Loop(run, watcher, callback)
@@ -167,6 +170,12 @@ def _carry_on(
             final.get("capped", 0),
         )
         record.stopped_by, record.pace = loop.stopping.reason if final else None, loop.stopping.pace
+        if start := loop.run.start:
+            record.started_from = {
+                "checkpoint": str(start.checkpoint.path),
+                "agent": start.config.agent.name,
+                "steps": start.steps,
+            }
         record.task_files, record.agent_files = loop.run.task_files, loop.run.agent_files
         folder.write_record(record.model_copy(update=asdict(loop.diagnosis)))
 

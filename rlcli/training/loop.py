@@ -43,6 +43,7 @@ class Loop:
         self.watcher, self.callback = watcher, callback
         run.open_environments()
         self.progress, self.stopping = Progress(), Stopping(run.config)
+        self.progress.owes_evaluation = bool(run.start)  # so that `best` is never worse than the start
         self.evaluator = Evaluator(run, self.progress, self._heed_signals)
         self.best: State | None = None  # the evaluation in the best checkpoint
         self.diagnosis = Diagnosis()
@@ -164,7 +165,8 @@ class Loop:
             self.watcher.logged(row)
             self._stop.wanted |= bool(self.callback and self.callback(row))
         progress.served = steps
-        if saves or self.seconds() >= self._save_at:
+        stands_alone = self.run.start and not steps  # from now on it needs no starting policy
+        if saves or stands_alone or self.seconds() >= self._save_at:
             path = step_file(self.folder.checkpoints, steps)
             self._save_policy(path) if stopping.reason else self._save(path)
 

@@ -35,7 +35,7 @@ class Progress(Stateful):
         row: Row = {
             "step": agent.steps,
             "time/time_elapsed": self.seconds,
-            "time/fps": agent.steps / self.seconds,
+            "time/fps": agent.steps / (self.seconds or 1),
         }
         if self.recent:
             returns, lengths = zip(*self.recent, strict=True)

@@ -1,7 +1,7 @@
 """Assembling a run: everything is made and checked here, before any folder exists."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from operator import eq
 from typing import Any, Self
@@ -21,15 +21,17 @@ from rlcli.envs.describe import require_same_spaces
 from rlcli.envs.making import FROM_PYTHON, Factory
 from rlcli.envs.seeding import global_generators
 from rlcli.envs.stepping import Environments
-from rlcli.errors import InputError, NotFinite
+from rlcli.errors import DamagedFile, InputError, NotFinite
+from rlcli.evaluation.playing import Actor, AgentActor, RandomActor
 from rlcli.evaluation.policy import Policy, build_agent, load, reading
-from rlcli.spaces import Spaces
+from rlcli.spaces import Spaces, Transition
 from rlcli.state import State, Stateful, generator
 from rlcli.store import trust as trusting
 from rlcli.store.checkpoints import Checkpoint
 from rlcli.store.folder import RunFolder
 from rlcli.training.environments import RunEnvironments
 from rlcli.training.stopping import require_able_to_fire, with_recorded_pace
+from rlcli.training.warm_start import fitted_to, load_start
 
 _SAMPLE_STEPS = 1000
 
@@ -44,8 +46,9 @@ class Run:
         trust: bool = False,
         stored: Checkpoint | None = None,
         clock: Callable[[], float] = time.perf_counter,
+        resuming: bool = False,
     ) -> None:
-        """`stored` is the state that will be restored, if the run is being resumed."""
+        """`resuming` says that the draft is a run's own resolved config, and `stored` is its saved state."""
         self.clock, began = clock, clock()
         if factory:
             given = draft.values.get("env")
@@ -53,8 +56,13 @@ class Run:
         is_stored = draft.label == "config" and RunFolder(draft.folder).record_file.exists()
         if is_stored:
             trusting.require(trust, draft.folder, trusting.unfamiliar(draft.values, draft.folder))
-        self.config = with_recorded_pace(validate(draft, schema_for))
-        self._is_users_own = not (is_stored or draft.is_stored)
+        config = validate(draft, schema_for)
+        self.start = load_start(config, trust) if config.start_from and not stored else None
+        is_resolved = resuming or (is_stored and draft.place(("start_from",)) != "override")
+        if self.start and not is_resolved:
+            config = fitted_to(self.start, draft, config)
+        self.config = with_recorded_pace(config)
+        self._is_users_own = not (is_stored or draft.is_stored or (trust and self.start))
         with ExitStack() as opened:  # closes what was made if assembling fails
             self._open = opened
             self.envs = RunEnvironments(self.config, draft, factory, opened)
@@ -103,7 +111,9 @@ class Run:
             self.spaces, self.followed = trained, Policy(inner, trust) if inner else None
         elif (prediction := config.agent.prediction) and prediction.checkpoint:
             self.followed = load(references.located(prediction.checkpoint), trust=trust)
-            require_same_spaces(self.followed.spaces, self.spaces, "agent.policy")
+            self._lay_out_as(self.followed, "agent.policy")
+        if self.start:
+            self._lay_out_as(self.start, "the starting policy")
 
         self.generators = Stateful()
         if self.backend.engine == "torch":
@@ -112,10 +122,31 @@ class Run:
             self._open.enter_context(repeatable_convolutions())
             seed = int(generator(config.seed, "torch").integers(2**63))
             self.generators = TorchGenerators(seed, self.backend.device)
-        sample = None if stored else self._sample_observations
+        sample = None if stored or self.start else self._sample_observations
         self.agent = build_agent(
             config.agent, self.spaces, self.backend, self.followed, config.seed, config.env.num_envs, sample
         )
+        if self.start:
+            self._take_over(self.start)
+
+    def _lay_out_as(self, policy: Policy, what: str) -> None:
+        """Its network reads rows as its own run calibrated them."""
+        require_same_spaces(policy.spaces, self.spaces, what)
+        self.spaces = Spaces(
+            self.spaces.description | {"observation": policy.spaces.description["observation"]}
+        )
+
+    def _take_over(self, start: Policy) -> None:
+        source = getattr(start.agent, "own", start.agent)
+        try:
+            self.agent.start_from(source)
+        except (DamagedFile, KeyError) as error:
+            raise InputError(
+                f"{self.config.agent.name} cannot start from {start.checkpoint.path}, a policy of "
+                f"{start.config.agent.name}: {error}. Use an agent with the same kind of network."
+            ) from None
+        actor = AgentActor(start.agent, sampled=True)
+        self.agent.after_warm_start(lambda: self._sample(actor))
 
     def _require_an_update(self) -> None:
         config = self.config
@@ -126,20 +157,22 @@ class Run:
                 f"but steps is {config.steps:,}. Raise steps, or lower {keys}."
             )
 
-    def _sample_observations(self) -> np.ndarray:
+    def _sample(self, actor: Actor) -> Iterator[Transition]:
+        """A short rollout on one copy, which is no part of training."""
         rng = generator(self.config.seed, "sample")
         envs = Environments([self.envs.to_sample()], self.spaces, rng)
-        seen = []
-        with (
-            global_generators(self.config.seed),
-            suppress(NotFinite),
-        ):  # training will meet it too, and name the step
+        with global_generators(self.config.seed), suppress(NotFinite):  # training will name the step of that
             envs.reset()
+            actor.begin_episode()
             for _ in range(_SAMPLE_STEPS):
-                seen.append(envs.observations.copy())
-                if envs.step(self.spaces.actions.random(envs.masks, rng)).ended:
+                yield (step := envs.step(actor.act(envs.observations, envs.masks, rng)))
+                if step.ended:
                     envs.reset_ended()
-        return np.concatenate(seen) if seen else np.zeros_like(envs.observations)
+                    actor.begin_episode()
+
+    def _sample_observations(self) -> np.ndarray:
+        seen = [step.observations.copy() for step in self._sample(RandomActor(self.spaces))]
+        return np.concatenate(seen or [Transition(self.spaces, 1).observations])
 
     def open_environments(self) -> None:
         """From here until `close`, the global generators follow the run's seed."""

@@ -1,14 +1,20 @@
 """What the agents with neural networks share: their common settings, inputs and reward scale."""
 
+import copy
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from rlcli.agents.base import Context, StoringAgent
+import numpy as np
+
+from rlcli.agents.base import Agent, Context, StoringAgent
 from rlcli.config.base import Positive, Schedule, setting
 from rlcli.config.schema import AgentSettings, NetworkSettings
 from rlcli.engines.architecture import Architecture
 from rlcli.engines.base import Approximator
 from rlcli.engines.inputs import Inputs
+from rlcli.errors import DamagedFile
 from rlcli.experience.rewards import RewardScale
+from rlcli.spaces import Transition
 
 
 def lr_setting(start: float, end: float) -> Any:
@@ -39,6 +45,7 @@ class NeuralSettings(AgentSettings):
 
 class NeuralAgent(StoringAgent):
     engines = ("compiled", "torch")
+    warm_up_updates = 300
 
     def __init__(self, settings: NeuralSettings, context: Context, gamma: float | None = None) -> None:
         super().__init__(settings, context)
@@ -48,7 +55,9 @@ class NeuralAgent(StoringAgent):
         self.rng = context.generator("actions")
         self._lr = settings.lr.function()
         self.policy_parts = ("inputs", "scale")
-        self.learning_parts = ("rng", "scale.returns")
+        self.learning_parts = ("rng", "scale.returns", "warming_up")
+        self.networks: list[tuple[str, Approximator]] = []
+        self.warming_up = False
 
     def network(
         self, name: str, outputs: int, constants: int = 0, output_gain: float | None = None
@@ -59,8 +68,33 @@ class NeuralAgent(StoringAgent):
         architecture = Architecture(
             settings.network, inputs, outputs, images, constants, output_gain, settings.max_grad_norm
         )
-        return context.make_network(architecture, context.generator(name) if context.training else None)
+        network = context.make_network(architecture, context.generator(name) if context.training else None)
+        self.networks.append((name, network))
+        return network
+
+    def start_from(self, source: Agent) -> None:
+        """Networks of the same name are copied. The first must be, and the rest are if they fit."""
+        theirs = dict(getattr(source, "networks", ()))
+        if not isinstance(source, NeuralAgent) or (first := self.networks[0][0]) not in theirs:
+            raise DamagedFile(f"it has no {self.networks[0][0]} network")
+        for name, network in self.networks:
+            if name == first or (
+                name in theirs and theirs[name].architecture.size == network.architecture.size
+            ):
+                network.weights.restore(theirs[name].weights.state())
+        self.inputs.restore(source.inputs.state())
+        self.scale.restore(source.scale.state())
+        self.warming_up = True
+
+    def after_warm_start(self, sample: Callable[[], Iterable[Transition]]) -> None:
+        steps = list(map(copy.deepcopy, sample()))
+        self.inputs.adapt(np.concatenate([step.observations for step in steps]) if steps else np.zeros(0))
+        self.scale.adapt(steps)
 
     def lr(self) -> float:
-        self.metrics["learning_rate"] = lr = self._lr(self.steps)
+        lr = self._lr(self.steps)
+        if self.warming_up:  # Adam's first steps are full-sized and blind, and would scatter a good policy
+            lr *= (share := min(1.0, (self.updates + 1) / self.warm_up_updates))
+            self.warming_up = share < 1
+        self.metrics["learning_rate"] = lr
         return lr

@@ -10,6 +10,7 @@ from rlcli.config.schema import Prediction
 from rlcli.config.sources import data_files, named_parts
 from rlcli.errors import InputError
 from rlcli.store.files import replacing
+from rlcli.store.folder import find_runs
 from rlcli.store.retention import find_policy
 
 Files = dict[str, bytes]  # by relative path, with forward slashes
@@ -78,7 +79,7 @@ class Named(NamedTuple):
 
     code: frozenset[Path]  # folders
     data: frozenset[Path]
-    policy: Path | None
+    policies: frozenset[Path]  # that a prediction follows, or that training starts from
 
 
 def named_paths(config: dict[str, Any]) -> Named:
@@ -87,11 +88,13 @@ def named_paths(config: dict[str, Any]) -> Named:
     folders = {Path(source).parent for source in sources if source.endswith(".py")}
     folders |= {Path(config["python_path"])} if config.get("python_path") else set()
     prediction = Prediction.of(config["agent"])
-    policy = Path(prediction.checkpoint) if prediction and prediction.checkpoint else None
-    return Named(frozenset(folders), frozenset(data_files(config)), policy)
+    policies = {
+        Path(path) for path in (prediction and prediction.checkpoint, config.get("start_from")) if path
+    }
+    return Named(frozenset(folders), frozenset(data_files(config)), frozenset(policies))
 
 
-def pack_named(folders: frozenset[Path], data: frozenset[Path], policy: Path | None) -> Files:
+def pack_named(folders: frozenset[Path], data: frozenset[Path], policies: frozenset[Path]) -> Files:
     """What `named_paths` found, by absolute path less its root, as `references.located` expects it."""
     paths = {path for folder in folders for path in _code_in(folder)}
     if (size := sum(path.stat().st_size for path in paths)) > _MOST_CODE_BYTES:
@@ -100,5 +103,9 @@ def pack_named(folders: frozenset[Path], data: frozenset[Path], policy: Path | N
             "cluster. Put the environment in a folder of its own, or install it on the nodes."
         )
     paths |= {file for path in data for file in _data_at(path)}
-    paths |= {find_policy(policy)} if policy and policy.exists() else set()
+    for policy in filter(Path.exists, policies):  # a checkpoint, a run, or a group of them
+        runs = find_runs(policy)
+        paths |= {find_policy(run.path) for run in runs} | {run.record_file for run in runs} or {
+            find_policy(policy)
+        }
     return {"/".join(path.parts[1:]): path.read_bytes() for path in paths}

@@ -15,6 +15,7 @@ def migrate(header: dict[str, Any], state: State) -> None:
     config = header["config"]
     config["env"] = secrets.hidden(config["env"])
     config["eval"] |= {"actions": "auto", "env": None}
+    config["start_from"] = None
     config["stop"] = dict.fromkeys(("seconds", "return", "patience", "pace"))
     header |= {"actions": "greedy", "horizon": config["steps"], "longest_episode": 0, "task_files": {}}
     for evaluation in (header.get("evaluation"), state.get("progress", {}).get("scores")):
@@ -24,6 +25,7 @@ def migrate(header: dict[str, Any], state: State) -> None:
     if "learning" in state:
         longest = max((length for _, length in state["progress"]["recent"]), default=0)
         state["progress"] |= {"longest": longest, "owes_evaluation": False}
+        state["learning"].setdefault("warming_up", False)
         state["stopping"] = dict(_NOT_STOPPED)
         state["envs"] |= {"generators": None, "masks": np.zeros(0, bool)}
         for episode in state["envs"]["episodes"]:
