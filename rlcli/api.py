@@ -17,6 +17,7 @@ from rlcli.training.lifecycle import resume_run, train_run
 
 if TYPE_CHECKING:
     from rlcli.envs.making import Factory
+    from rlcli.evaluation.baselines import Rule
     from rlcli.evaluation.policy import PathLike
     from rlcli.evaluation.scoring import Evaluation
     from rlcli.experiments.results import GroupEvaluation, GroupResult, SweepResult
@@ -108,16 +109,20 @@ def resume(
 
 
 def evaluate(
-    path: PathLike, *, video: PathLike | None = None, render: bool = False, **options: Any
+    path: PathLike | Rule, *, video: PathLike | None = None, render: bool = False, **options: Any
 ) -> Evaluation | GroupEvaluation:
-    """Score a checkpoint, a run's final policy, or that of each finished seed of a group.
+    """Score a checkpoint, a run's final policy, that of each finished seed of a group, or a baseline.
 
     The options are `episodes`, `seed`, `best`, `stochastic`, `overrides` (of the environment), `env`,
     `engine`, `device` and `trust`. `video` saves the first episodes as a .gif or .mp4; `render` shows them.
+    `baselines` play the same episodes: each is "random", "file.py:function" or a function from an
+    observation to an action. `trace` saves every step as a .csv or .parquet.
     """
-    if is_experiment(folder := Path(path)):
+    if not callable(path) and is_experiment(folder := Path(path)):
         if video is not None or render:
             raise InputError(f"--video and --render show one policy. Name one of the runs in {folder}.")
+        if options.get("trace") is not None:
+            raise InputError(f"--trace follows one policy. Name one of the runs in {folder}.")
         from rlcli.experiments.group_scoring import evaluate_group
 
         return evaluate_group(folder, options)

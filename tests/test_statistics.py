@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from rlcli.analysis.baselines import Played, contests
 from rlcli.analysis.groups import Group
 from rlcli.analysis.runs import StoredRun
 from rlcli.analysis.statistics import (
     Sample,
     holm,
+    paired,
     pooled_p_value,
     seeds_needed,
     stratified_iqm,
@@ -132,3 +134,52 @@ def test_a_false_winner_is_rare_among_many_groups():
 def test_a_real_winner_is_found():
     trials = np.random.default_rng(0).normal([[0], [2]], 1, (200, 2, 10)).tolist()
     assert np.mean([winner == "1" for winner in winners(trials)]) > 0.95
+
+
+# Each has a mean of 0, as has the baseline that it meets.
+GAPS = {
+    "normal": lambda random, shape: random.normal(0, 1, shape),
+    "skewed": lambda random, shape: random.lognormal(0, 1, shape) - np.exp(0.5),
+    "bimodal": lambda random, shape: random.normal(np.where(random.random(shape) < 0.7, 3, -7), 0.5),
+    "rare loss": lambda random, shape: np.where(random.random(shape) < 0.9, 1.0, -9.0),
+}
+
+
+def share_decided(trials):
+    """Of trials[trial, baseline, seed, episode], those in which some baseline is called better or worse."""
+    level = Played("", 0, [0.0] * trials.shape[-1], 0, None, {})
+    found = (contests([[(row, level) for row in gaps] for gaps in trial]) for trial in trials)
+    return np.mean([any(contest.significant for contest in each) for each in found])
+
+
+def test_one_policys_paired_test_matches_scipy():
+    ours, theirs = np.random.default_rng(0).normal(0, 1, (2, 30))
+    expected, actual = stats.ttest_rel(ours, theirs), paired((ours - theirs)[None])
+    assert actual.p_value == pytest.approx(expected.pvalue)
+    assert actual.interval == pytest.approx(tuple(expected.confidence_interval()))
+
+
+def test_a_groups_paired_interval_is_over_seeds_and_shared_episodes_widen_it():
+    by_seed = np.array([[1.0], [2.0], [4.0]])
+    low, high = paired(np.tile(by_seed, 50)).interval
+    assert (low, high) == pytest.approx(t_interval(by_seed))
+    wider = paired(by_seed + np.tile([-20, 20], 25)).interval
+    assert wider[0] < low and wider[1] > high
+
+
+@pytest.mark.parametrize(("baselines", "episodes"), [(1, 10), (1, 30), (1, 100), (3, 100)])
+@pytest.mark.parametrize("gaps", GAPS)
+def test_a_false_winner_against_a_baseline_is_rare(gaps, baselines, episodes):
+    assert share_decided(GAPS[gaps](np.random.default_rng(0), (400, baselines, 1, episodes))) <= 0.06
+
+
+@pytest.mark.parametrize(("seeds", "of_seeds"), [(3, "normal"), (10, "bimodal")])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_a_false_winner_is_rare_when_seeds_share_their_episodes(seeds, of_seeds, spread):
+    random = np.random.default_rng(0)
+    own, shared = GAPS[of_seeds](random, (400, 1, seeds, 1)), GAPS["skewed"](random, (400, 1, 1, 50))
+    assert share_decided(spread * own + shared + random.normal(0, 0.1, (400, 1, seeds, 50))) <= 0.06
+
+
+def test_a_true_lead_over_a_baseline_is_found():
+    assert share_decided(np.random.default_rng(0).normal(0.4, 1, (200, 1, 1, 100))) > 0.85

@@ -96,6 +96,22 @@ class Group:
         return max((run.record.steps for run in self.finished), default=None)
 
     @property
+    def budget(self) -> str:
+        """What each seed was allowed. One that met a target or ran out of patience used less."""
+        seconds, steps = self.settings.get("stop.seconds"), self.settings.get("steps")
+        if seconds and any(run.record.stopped_by != "steps" for run in self.finished):
+            return f"{text.setting(seconds).removesuffix('.0')} seconds"
+        return f"{steps if isinstance(steps, int) else self.steps or 0:,} steps"
+
+    @property
+    def train_return(self) -> float | None:
+        return mean_of(run.train_return for run in self.runs)
+
+    @property
+    def logged_return(self) -> float | None:
+        return mean_of(run.logged_return for run in self.runs)
+
+    @property
     def solved(self) -> int | None:
         outcomes = [run.solved for run in self.runs if run.solved is not None]
         return sum(outcomes) if outcomes else None

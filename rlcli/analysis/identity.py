@@ -10,7 +10,9 @@ from rlcli.analysis.groups import partition
 from rlcli.analysis.runs import StoredRun
 from rlcli.analysis.settings import (
     CAP,
+    DIGEST_LETTERS,
     FILES,
+    START,
     Settings,
     agent_settings,
     file_named,
@@ -20,7 +22,6 @@ from rlcli.analysis.settings import (
 
 Files = dict[str, str]  # a digest of each file, by its name
 
-_DIGEST_LETTERS = 12
 _PATH = re.compile(r"(?:.*[/\\])?([^/\\]+?)(:[^/\\]+)?")  # folders, then the name and any :Class
 
 
@@ -67,13 +68,13 @@ def _by_contents(
                 for key, value in run.settings.items()
                 if key.removeprefix("eval.").startswith(f"{section}.")
             }
-            versions = {f"{section}.{FILES}.{name}": first[name][:_DIGEST_LETTERS] for name in first}
+            versions = {f"{section}.{FILES}.{name}": first[name][:DIGEST_LETTERS] for name in first}
             run = replace(run, settings=run.settings | _renamed(own, names) | versions)
         restated.append(run)
     return restated
 
 
-def _cap_matters(runs: list[StoredRun]) -> bool:
+def cap_matters(runs: list[StoredRun]) -> bool:
     caps = {run.record.cap for run in runs if run.score is not None}
     return len(caps) > 1 and any(run.record.capped for run in runs)
 
@@ -83,12 +84,30 @@ def _found_by_path(run: StoredRun) -> bool:
     return run.settings.get("python_path") is not None and not any(map(file_named, run.settings))
 
 
+def _by_source(runs: list[StoredRun]) -> list[StoredRun]:
+    """Seeds that each started from their own seed of one group have that group as their common source."""
+
+    def source(run: StoredRun) -> tuple[object, str]:
+        return run.path.absolute().parent, str(run.settings.get(START))
+
+    # One policy for all the seeds of a group is the namesake of one of them by chance.
+    for_all = {source(same[0]) for same in partition(runs, source) if len({run.seed for run in same}) > 1}
+
+    def restated(run: StoredRun) -> StoredRun:
+        if not isinstance(path := run.settings.get(START), str) or source(run) in for_all:
+            return run
+        pattern = re.sub(rf"(?<=[/\\]seed-){run.seed}(?=(?:[/\\]checkpoints[/\\][^/\\]+)?$)", "{seed}", path)
+        return replace(run, settings=run.settings | {START: pattern})
+
+    return list(map(restated, runs))
+
+
 def restate(runs: list[StoredRun]) -> list[StoredRun]:
     """Files count by their contents, and evaluation's cap only where it cut an episode short."""
-    runs = _by_contents(runs, "env", [run.record.task_files for run in runs], task_settings)
+    runs = _by_contents(_by_source(runs), "env", [run.record.task_files for run in runs], task_settings)
     runs = _by_contents(runs, "agent", [run.record.agent_files for run in runs], agent_settings)
     uncapped = partition(runs, lambda run: fingerprint(task_settings(run.settings) | {CAP: None}))
-    capped = {run for same_task in uncapped if _cap_matters(same_task) for run in same_task}
+    capped = {run for same_task in uncapped if cap_matters(same_task) for run in same_task}
 
     def relevant(run: StoredRun) -> Settings:
         applies = {CAP: run in capped, "python_path": _found_by_path(run)}

@@ -45,6 +45,9 @@ def _group_notes(group: Group) -> Iterator[str]:
     if sampled := [run for run in group.finished if run.record.actions == "sampled"]:
         which = "" if len(sampled) == group.seeds else f" for {_seeds(sampled)}"
         yield f"{group.name}: scored by sampling actions from the policy{which}, not greedily."
+    if diagnosed := [run for run in group.finished if run.record.diagnosis]:
+        first = f"Seed {diagnosed[0].seed}: " * (len(diagnosed) > 1) + diagnosed[0].record.diagnosis[0]
+        yield f"{group.name}: a diagnosis for {_seeds(diagnosed)}. {text.shorten(first, 400)}"
     if group.repeats:
         paths = text.listing([str(run.path) for run in group.repeats])
         yield f"{group.name}: a seed counts once, so not counting {_seeds(group.repeats)} again in {paths}."
@@ -53,17 +56,20 @@ def _group_notes(group: Group) -> Iterator[str]:
 def task_notes(task: Task) -> Iterator[str]:
     for group in task.groups:
         yield from _group_notes(group)
-    budgets = partition((group for group in task.groups if group.seeds), lambda group: group.steps)
+    for baseline in task.baselines:
+        if baseline.capped:
+            yield f"{baseline.name}: {text.count(baseline.capped, 'episode')} stopped at the cap ({CAP})."
+    budgets = partition((group for group in task.groups if group.seeds), lambda group: group.budget)
     if len(budgets) > 1:
-        each = [f"{part[0].steps:,} steps for {text.listing([g.name for g in part])}" for part in budgets]
+        each = [f"{part[0].budget} for {text.listing([g.name for g in part])}" for part in budgets]
         yield f"Budgets are unequal on {task.name}: {'; '.join(each)}."
 
 
-def edit_notes(groups: list[Group]) -> Iterator[str]:
+def edit_notes(groups: list[Group], rescored: bool) -> Iterator[str]:
     """Why runs that name the same file are kept apart."""
     for key in dict.fromkeys(key for group in groups for key in group.settings if file_named(key)):
         by_version = {group.settings[key]: group.name for group in groups if key in group.settings}
         if len(by_version) > 1:
             which = text.listing(list(by_version.values()))
-            kind = "task" if key.startswith("env.") else "method"
+            kind = "task" if key.startswith("env.") and not rescored else "method"
             yield f"{file_named(key)} has different contents in {which}, so each version is another {kind}."

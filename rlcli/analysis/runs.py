@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from rlcli import text
-from rlcli.analysis.settings import Settings, experiment_settings, fingerprint, is_prediction
+from rlcli.analysis.baselines import Played
+from rlcli.analysis.settings import Settings, experiment_settings, fingerprint, is_prediction, task_settings
 from rlcli.errors import DamagedFile, InputError, suggest
 from rlcli.store.folder import FRESH, TRIALS, RunFolder, RunRecord, find_runs
 from rlcli.store.format_1.figures import compiling_on_the_clock, with_cap
@@ -40,6 +41,16 @@ class Series:
         return cls(*points[np.isfinite(points).all(axis=1)].T)
 
 
+@dataclass(frozen=True)
+class Fresh:
+    """How a run was scored afresh. Its record then holds the new figures."""
+
+    task: Settings
+    seed: int  # of the episodes
+    logged_return: float | None
+    baselines: Sequence[Played]
+
+
 @dataclass(frozen=True, eq=False)
 class StoredRun:
     path: Path
@@ -48,6 +59,11 @@ class StoredRun:
     settings: Settings
     record: RunRecord
     series: dict[str, Series]
+    fresh: Fresh | None = None
+
+    @property
+    def task(self) -> Settings:
+        return self.fresh.task if self.fresh else task_settings(self.settings)
 
     @cached_property
     def experiment(self) -> str:
@@ -63,6 +79,16 @@ class StoredRun:
         return finite(self.record.mean_return) if self.record.status == "finished" else None
 
     @property
+    def logged_return(self) -> float | None:
+        """The score that the run ended with."""
+        return self.fresh.logged_return if self.fresh else self.mean_return
+
+    @property
+    def train_return(self) -> float | None:
+        """With `eval.env`: the final policy on the environment that it trained on."""
+        return finite(self.record.train_return) if self.record.status == "finished" else None
+
+    @property
     def value_error(self) -> float | None:
         return finite(self.record.value_error) if self.record.status == "finished" else None
 
@@ -73,7 +99,11 @@ class StoredRun:
 
     @property
     def best_return(self) -> float | None:
-        seen = [*self.series[EVAL_RETURN].values.tolist(), finite(self.record.best_return), self.mean_return]
+        seen = [
+            *self.series[EVAL_RETURN].values.tolist(),
+            finite(self.record.best_return),
+            self.logged_return,
+        ]
         return max((value for value in seen if value is not None), default=None)
 
     @property

@@ -10,13 +10,16 @@ from pydantic import BaseModel
 
 from rlcli import text
 from rlcli.config import secrets
+from rlcli.config.base import MAX_COUNT
 from rlcli.config.schema import Config, Prediction
-from rlcli.config.sources import environments_in
+from rlcli.config.sources import environments_in, without_places
 from rlcli.store.format_1.figures import auto_eval_every
 
 Settings = dict[str, Any]  # by dotted key
 
 CAP = "eval.max_steps"
+START = "start_from"
+DIGEST_LETTERS = 12
 FILES = "files"  # env.files.NAME and agent.files.NAME hold a digest of that file of the user's
 
 _NO_EFFECT_ON_RESULTS = {"seed", "checkpoint", "log", "threads"}
@@ -74,6 +77,8 @@ def experiment_settings(config: dict[str, Any]) -> Settings:
     flat = _flatten(json_safe({key: config[key] for key in config if key not in _NO_EFFECT_ON_RESULTS}))
     if isinstance(total := config["steps"], int) and flat.get("eval.every") == auto_eval_every(total):
         flat["eval.every"] = "auto"
+    if total == MAX_COUNT:  # the clock ends the run
+        flat["steps"] = None
     return {key: _in_steps(value, total) for key, value in flat.items()}
 
 
@@ -85,17 +90,22 @@ def is_prediction(settings: Settings) -> bool:
 
 def task_settings(settings: Settings) -> Settings:
     """What two runs must share for their scores to be on one scale."""
-    prefixes = (
-        "env.",
-        "eval.env.",
-        CAP,
-        *(("agent.policy", "agent.gamma") if is_prediction(settings) else ()),
-    )
+    prefixes = ("env.", CAP, *(("agent.policy", "agent.gamma") if is_prediction(settings) else ()))
     task = {key: settings[key] for key in settings if key.startswith(prefixes)}
-    module, is_imported, _ = str(settings.get("env.id")).rpartition(":")
+    task |= {key.removeprefix("eval."): settings[key] for key in settings if key.startswith("eval.env.")}
+    module, is_imported, _ = str(task.get("env.id")).rpartition(":")
     if is_imported and not module.endswith(".py"):  # two folders may hold different modules of one name
         task["python_path"] = settings.get("python_path")
     return {key: task[key] for key in task if key not in _NO_EFFECT_ON_TASK}
+
+
+def tested_on(settings: Settings, env: dict[str, Any], files: dict[str, str]) -> Settings:
+    """The task of a run that was scored afresh on `env`, whatever it trained on."""
+    placeless = without_places(env) | ({} if files else {"id": env["id"]})
+    versions = {name: digest[:DIGEST_LETTERS] for name, digest in files.items()}
+    return task_settings(
+        agent_settings(settings) | _flatten({"env": json_safe(placeless) | {FILES: versions}})
+    )
 
 
 def agent_settings(settings: Settings) -> Settings:

@@ -58,22 +58,59 @@ def t_interval(values: ArrayLike) -> Interval | None:
     return sample.mean - margin, sample.mean + margin
 
 
-def welch(a: Sample, b: Sample) -> Difference:
-    """Welch's two-sided test of a's mean minus b's. Each needs two or more values."""
+def _t_test(size: float, sources: Sequence[Sample]) -> Difference:
+    """Of a difference to whose error each of `sources` adds, with Satterthwaite's degrees of freedom."""
     from scipy import special
 
-    size = a.mean - b.mean
-    squared_error = a.variance / a.size + b.variance / b.size
-    if squared_error == 0:
-        # t is undefined, and p = 0 would be false certainty. Use the exact permutation test: of all
-        # the ways to deal the values into two sides, only this one (doubled) separates them so well.
-        return Difference(size, None, 2 / math.comb(a.size + b.size, a.size) if size else 1.0)
-    share = a.variance / a.size / squared_error
-    freedom = 1 / (share**2 / (a.size - 1) + (1 - share) ** 2 / (b.size - 1))
+    parts = [(source.variance / source.size, source.size - 1) for source in sources if source.variance]
+    squared_error = sum(part for part, _ in parts)
+    freedom = 1 / sum((part / squared_error) ** 2 / own for part, own in parts)
     error = math.sqrt(squared_error)
     margin = t_critical(freedom) * error
     p_value = 2 * float(special.stdtr(freedom, -abs(size) / error))
     return Difference(size, (size - margin, size + margin), p_value)
+
+
+def welch(a: Sample, b: Sample, *shared: Sample) -> Difference:
+    """Welch's two-sided test of a's mean minus b's. Each needs two or more values.
+
+    `shared` holds the gap in each episode, if all seeds played the same ones: more seeds do not shrink that.
+    """
+    size = a.mean - b.mean
+    if not any(source.variance for source in (a, b, *shared)):
+        # t is undefined, and p = 0 would be false certainty. Use the exact permutation test: of all
+        # the ways to deal the values into two sides, only this one (doubled) separates them so well.
+        return Difference(size, None, 2 / math.comb(a.size + b.size, a.size) if size else 1.0)
+    return _t_test(size, (a, b, *shared))
+
+
+def paired(gaps: np.ndarray) -> Difference:
+    """The mean of gaps[seed, episode]. Seeds and episodes are each a sample, so each adds to its error."""
+    seeds, episodes = Sample.of(gaps.mean(axis=1)), Sample.of(gaps.mean(axis=0))
+    if seeds.variance or episodes.variance:
+        return _t_test(episodes.mean, (seeds, episodes))
+    size = episodes.mean  # t is undefined, so the sign test stands in
+    return Difference(
+        size, (size, size) if episodes.size > 1 else None, 0.5 ** (episodes.size - 1) if size else 1.0
+    )
+
+
+def skewed_p_value(values: np.ndarray) -> float:
+    """The t test of a mean of 0, after Hall's transformation, which takes the skew out of t."""
+    from scipy import special
+
+    sample = Sample.of(values)
+    if not sample.variance:
+        return float(sample.mean == 0)
+    spread, root = math.sqrt(sample.variance), math.sqrt(sample.size)
+    t, skew = sample.mean / spread * root, np.mean(((values - sample.mean) / values.std()) ** 3) / root
+    unskewed = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+    return 2 * float(special.stdtr(sample.size - 1, -abs(unskewed)))
+
+
+def cautious_p_value(gaps: np.ndarray) -> float:
+    """As if one more episode had been lost by the widest gap seen, since a sample may lack a rare loss."""
+    return skewed_p_value(np.append(gaps, -np.sign(gaps.mean()) * abs(gaps).max()))
 
 
 def pooled_p_value(a: Sample, b: Sample) -> float:
@@ -90,6 +127,8 @@ def pooled_p_value(a: Sample, b: Sample) -> float:
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's adjusted p-values: calling those under ALPHA real errs in at most ALPHA of families."""
+    if not len(p_values):
+        return []
     order = np.argsort(p_values)
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))

@@ -2,11 +2,25 @@
 
 import itertools
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from rlcli import text
+from rlcli.analysis import baselines
+from rlcli.analysis.baselines import Contest, Match, Played
 from rlcli.analysis.groups import Group
-from rlcli.analysis.statistics import ALPHA, MAX_SEEDS, Difference, holm, pooled_p_value, seeds_needed, welch
+from rlcli.analysis.statistics import (
+    ALPHA,
+    MAX_SEEDS,
+    Difference,
+    Sample,
+    holm,
+    pooled_p_value,
+    seeds_needed,
+    welch,
+)
 from rlcli.store.folder import RUNS, RunFolder
 from rlcli.store.trust import train_again
 from rlcli.text import command_line
@@ -33,6 +47,15 @@ class Verdict:
     tests: list[PairTest] = field(default_factory=list)
     seeds_needed: int | None = None
     commands: list[str] = field(default_factory=list)  # that would settle it
+    contests: list[tuple[str, Contest]] = field(default_factory=list)  # each with the name of its other side
+
+
+def _shared_episodes(a: Group, b: Group) -> list[Sample]:
+    """The gap in each episode, if the two were scored afresh and so on the same ones."""
+    if not a.finished[0].fresh or a.finished[0].predicts:
+        return []
+    ours, theirs = (np.mean([run.record.returns for run in group.finished], axis=0) for group in (a, b))
+    return [Sample.of(ours - theirs)]
 
 
 def _test_pairs(ranked: list[Group]) -> list[PairTest]:
@@ -44,7 +67,11 @@ def _test_pairs(ranked: list[Group]) -> list[PairTest]:
     if not (pairs := list(itertools.combinations([group for group in ranked if group.seeds > 1], 2))):
         return []
     differences = [
-        welch(*sorted((a.sample, b.sample), key=lambda sample: sample.mean, reverse=True)) for a, b in pairs
+        welch(
+            *sorted((a.sample, b.sample), key=lambda sample: sample.mean, reverse=True),
+            *_shared_episodes(a, b),
+        )
+        for a, b in pairs
     ]
     p_values = [difference.p_value for difference in differences]
     of_both = [max(p, pooled_p_value(a.sample, b.sample)) for p, (a, b) in zip(p_values, pairs, strict=True)]
@@ -56,7 +83,7 @@ def _test_pairs(ranked: list[Group]) -> list[PairTest]:
     ]
 
 
-def _commands(groups: list[Group], seeds: int) -> list[str]:
+def _commands(groups: list[Group], seeds: int, options: Sequence[str]) -> list[str]:
     """Train the first few groups on `seeds` seeds each, in new folders, and compare those."""
     if any(group.settings.get("env.id") == "<factory>" for group in groups):
         return []  # no command can name a Python function
@@ -67,7 +94,7 @@ def _commands(groups: list[Group], seeds: int) -> list[str]:
         folders.append(next(str(out) for out in choices if str(out) not in folders and not out.exists()))
         train = train_again(RunFolder(group.runs[0].path))
         commands.append(command_line([*train, "--seeds", str(seeds), "--out", folders[-1]]))
-    return [*commands, command_line(["rlcli", "compare", *folders])]
+    return [*commands, command_line(["rlcli", "compare", *folders, *options])]
 
 
 def _names(groups: list[Group]) -> str:
@@ -77,8 +104,9 @@ def _names(groups: list[Group]) -> str:
 def _caveats(leader: Group, rival: Group, everyone: list[Group]) -> str:
     """What makes the contest uneven, as the end of a sentence."""
     caveats = []
-    if leader.steps != rival.steps:
-        caveats.append(f"unequal budgets: {leader.steps:,} steps against {rival.steps:,}")
+    if leader.budget != rival.budget:
+        unit = leader.budget.rpartition(" ")[2]
+        caveats.append(f"unequal budgets: {leader.budget} against {rival.budget.removesuffix(f' {unit}')}")
     if left_out := sum(len(group.runs) - group.seeds for group in everyone):
         caveats.append(f"not counting {text.count(left_out, 'run')} with no final score")
     return f" ({'; '.join(caveats)})" if caveats else ""
@@ -132,7 +160,7 @@ def _undecided(open_tests: list[PairTest], pairs: int) -> tuple[str, int | None]
     return f"{opening}: {lead}, and a gap of that size would take {cost} seeds a side to show", needed
 
 
-def judge(groups: list[Group], predicts: bool) -> Verdict:
+def judge(groups: list[Group], predicts: bool, options: Sequence[str] = ()) -> Verdict:
     """The verdict on groups of one task, given best first. A winner has beaten every other."""
     ranked = [group for group in groups if group.seeds]
     if not ranked:
@@ -165,5 +193,38 @@ def judge(groups: list[Group], predicts: bool) -> Verdict:
         rival, rerun = contenders[1], USUAL_SEEDS
     if beaten:
         sentence += f"; {leader.name} does beat {_names([group for group in ranked if group in beaten])}"
-    commands = _commands(contenders, rerun) if rerun and rerun <= MAX_SUGGESTED_SEEDS else []
+    commands = _commands(contenders, rerun, options) if rerun and rerun <= MAX_SUGGESTED_SEEDS else []
     return Verdict(f"{sentence}{_caveats(leader, rival, groups)}.", None, tests, needed, commands)
+
+
+def with_baselines(verdict: Verdict, groups: list[Group], rivals: list[Played]) -> Verdict:
+    """`verdict` on the groups, then the best of them against the baselines. A winner has beaten all."""
+    ranked = [group for group in groups if group.seeds]
+    sides: list[Group | Played] = []
+    matches: list[Match] = []
+    for group, index in itertools.product(ranked, range(len(rivals))):
+        sides.append(group)
+        matches.append(
+            [(run.record.returns, run.fresh.baselines[index]) for run in group.finished if run.fresh]
+        )
+    by_score = sorted(rivals, key=lambda rival: -rival.mean_return)
+    for ahead, behind in itertools.combinations(by_score, 2):
+        sides.append(ahead)
+        matches.append([(ahead.returns, behind)])
+    tested = list(zip(sides, baselines.contests(matches), strict=True))
+
+    leader, strongest = ranked[0], by_score[0]
+    own = [contest for side, contest in tested if side is leader]
+    said, winner = baselines.sentence(leader.name, own, leader.seeds), None
+    if all(
+        contest.significant and contest.is_won == (side is strongest)
+        for side, contest in tested
+        if side is strongest or contest.name == strongest.name
+    ):
+        winner = strongest.name
+        said = f"{text.printable(winner)} is the best of {len(ranked) + len(rivals)}: {said}"
+    else:
+        if all(contest.is_won for contest in own):
+            winner = verdict.winner if len(ranked) > 1 else leader.name
+        said = f"{verdict.sentence.removesuffix('.')}; {said}" if len(ranked) > 1 else said
+    return replace(verdict, sentence=said, winner=winner, contests=[(side.name, c) for side, c in tested])

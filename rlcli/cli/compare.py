@@ -1,5 +1,7 @@
 """`rlcli compare`."""
 
+import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -7,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from rlcli import text
-from rlcli.cli.output import Json, console, job, notice, print_json, say
+from rlcli.cli.evaluate import Baselines
+from rlcli.cli.options import Stochastic
+from rlcli.cli.output import Json, Trust, console, job, notice, print_json, say
 
 if TYPE_CHECKING:
     from rlcli.analysis.findings import Findings
@@ -19,7 +23,21 @@ MIN_NAME_WIDTH = 14
 
 
 def compare(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Folders of runs, groups or sweeps.")],
+    words: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN... [env.KEY=VALUE]...",
+            help="Folders of runs, groups or sweeps, then changes to the environment to test them on.",
+        ),
+    ],
+    baselines: Baselines = None,
+    episodes: Annotated[
+        int | None, typer.Option(min=1, help="Score afresh on this many episodes. Default: 100.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Score afresh on the episodes of this seed.")
+    ] = None,
+    stochastic: Stochastic = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a .png, .svg or .pdf.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Save a self-contained page.")] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Save one row for each run.")] = None,
@@ -27,16 +45,24 @@ def compare(
         Literal["auto", "eval", "train"],
         typer.Option(help="The returns to draw. auto: evaluations, if every run has five or more."),
     ] = "auto",
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Put runs side by side and say which is better.
 
-    Runs that differ only in seed are pooled into a group.
+    Runs that differ only in seed are pooled into a group. With a baseline or a change to the environment,
+    the final policies are scored afresh, all on the same episodes.
     """
     from rlcli.reports import comparison
 
+    # The groups of a sweep have names such as agent.lr=0.001.
+    overrides = [word for word in words if re.match(r"[\w.]+=", word) and not os.path.exists(word)]
     with job():
-        result = comparison.compare(runs, curve=curve, plot=plot, csv=csv, html=html)
+        result = comparison.compare(
+            [word for word in words if word not in overrides], curve=curve, plot=plot, csv=csv, html=html,
+            overrides=overrides, baselines=baselines or (), episodes=episodes, seed=seed,
+            stochastic=stochastic, trust=trust,
+        )  # fmt: skip
     if as_json:
         print_json(result.to_dict())
     else:
@@ -56,7 +82,7 @@ def show_comparison(findings: "Findings") -> None:
     if findings.aggregate:
         _show_table(tables.across_environments(findings.aggregate))
     for task in findings.tasks:
-        if len(findings.tasks) > 1 and len(task.groups) > 1:
+        if len(findings.tasks) > 1 and len(task.standings) > 1:
             say(task.verdict.sentence, "bold")
             say()
         for table in (tables.summary(task), *tables.details(task)):

@@ -14,6 +14,7 @@ import numpy as np
 
 from rlcli.envs.making import Recipe
 from rlcli.errors import InputError, JobError, import_extra, missing_extra
+from rlcli.evaluation.baselines import Rule
 from rlcli.evaluation.policy import PathLike
 from rlcli.evaluation.scoring import Evaluation, Player, evaluate
 from rlcli.store.outputs import writing
@@ -40,7 +41,7 @@ class _Enough(Exception):
 
 
 def watch(
-    path: PathLike, *, video: PathLike | None = None, render: bool = False, **options: Any
+    path: PathLike | Rule, *, video: PathLike | None = None, render: bool = False, **options: Any
 ) -> Evaluation:
     """`evaluate`, with its first episodes saved as a .gif or .mp4, or shown in a window. All are scored."""
     if video is None and not render:

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from rlcli.errors import InputError
-from rlcli.evaluation.scoring import evaluate
+from rlcli.evaluation.baselines import load_baselines
+from rlcli.evaluation.scoring import Memo, evaluate
 from rlcli.experiments.folders import MARKER, kind_of
 from rlcli.experiments.results import GroupEvaluation, GroupResult
 
@@ -19,4 +20,8 @@ def evaluate_group(folder: Path, options: dict[str, Any]) -> GroupEvaluation:
     if not (finished := [member for member in members if member.status == "finished"]):
         raise InputError(f"No seed of {folder} has finished. Continue it with `rlcli resume`.")
     unfinished = [member.run for member in members if member.status != "finished"]
-    return GroupEvaluation(folder, [evaluate(member, **options) for member in finished], unfinished)
+    memo: Memo = {}
+    options = options | {"baselines": load_baselines(options.get("baselines", ()))}
+    return GroupEvaluation(
+        folder, [evaluate(member, **options, memo=memo) for member in finished], unfinished
+    )

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Self
 
+from rlcli.analysis.baselines import Contest, averaged, contests, sentence
 from rlcli.analysis.statistics import t_interval
 from rlcli.errors import JobError
 from rlcli.experiments.group_changes import owed_changes
@@ -128,7 +129,33 @@ class GroupEvaluation:
     def lengths(self) -> list[int]:
         return [length for run in self.runs for length in run.lengths]
 
+    @property
+    def seeds(self) -> list[int]:
+        """What `reset` was given for each of `returns`."""
+        return [seed for run in self.runs for seed in run.seeds]
+
+    @property
+    def success_rate(self) -> float | None:
+        return averaged(self.runs).success_rate
+
+    @property
+    def info(self) -> dict[str, float]:
+        """Each policy's totals, averaged."""
+        return averaged(self.runs).info
+
+    @cached_property
+    def baselines(self) -> list[Contest]:
+        indexes = range(len(self.runs[0].baselines))
+        return contests([[(run.returns, run.baselines[index]) for run in self.runs] for index in indexes])
+
+    @property
+    def verdict(self) -> str | None:
+        return sentence("The group", self.baselines, len(self.runs)) if self.baselines else None
+
     def to_dict(self) -> dict[str, Any]:
-        figures = {name: getattr(self, name) for name in ("mean_return", "interval", "returns", "lengths")}
+        names = ("mean_return", "interval", "returns", "lengths", "seeds", "success_rate", "info", "verdict")
+        figures = {name: getattr(self, name) for name in names} | {
+            "baselines": list(map(asdict, self.baselines))
+        }
         parts = {"runs": [run.to_dict() for run in self.runs], "unfinished": list(map(str, self.unfinished))}
         return {"run": str(self.run)} | figures | parts

@@ -1,5 +1,6 @@
 """The comparison's figure: for each environment, the learning curves beside every seed's final score."""
 
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -44,6 +45,7 @@ def _legend(task: Task, shown: list[Group]) -> tuple[list[str], int]:
     """The legend's labels, and how many fit on a line."""
     labels = [text.shorten(tables.curve_label(group), 80) for group in shown]
     labels = [f"{label} (n={g.seeds})" if g.seeds else label for label, g in zip(labels, shown, strict=True)]
+    labels += [f"{text.shorten(text.printable(each.name), 70)} (baseline)" for each in task.baselines]
     if task.threshold is not None:
         labels.append(f"threshold ({text.number(task.threshold)})")
     return labels, max(1, min(len(labels), _LEGEND_LETTERS // (max(map(len, labels)) + 8)))
@@ -65,6 +67,8 @@ def _draw_task(panel: "SubFigure", task: Task) -> None:
             _draw_curve(left, found[group], index, opacity=min(0.15, 0.45 / len(found)))
         _draw_seeds(right, group, index)
         handles.append(Line2D([], [], color=COLORS[index], ls=_DASHES[index], marker=_MARKERS[index], ms=4))
+    for baseline, dashes in zip(task.baselines, cycle(_DASHES[1:])):  # the curves may be of other episodes
+        handles.append(right.axhline(baseline.mean_return, color="black", linewidth=1, linestyle=dashes))
     if task.threshold is not None:
         left.axhline(task.threshold, color=_GREY, linewidth=0.8, zorder=1)
         handles.append(right.axhline(task.threshold, color=_GREY, linewidth=0.8, zorder=0.9))
@@ -79,7 +83,12 @@ def _draw_task(panel: "SubFigure", task: Task) -> None:
     left.set(title=text.shorten(task.name, 56) + best_of, xlabel="Environment steps")
     left.set_ylabel(curves.LABELS[task.metric].capitalize())
     left.xaxis.set_major_formatter(EngFormatter(sep=""))
-    right.set(xlabel="Each seed", ylabel=f"Final {task.measure}", xticks=[], xlim=(-0.6, len(shown) - 0.4))
+    right.set(
+        xlabel="Each seed",
+        ylabel=tables.score_name(task).capitalize(),
+        xticks=[],
+        xlim=(-0.6, len(shown) - 0.4),
+    )
     for axes in (left, right):
         axes.grid(axis="y")
     labels, columns = _legend(task, shown)

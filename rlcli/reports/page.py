@@ -67,9 +67,8 @@ def _add_verdict(parent: Element, sentence: str, winner: str | None) -> None:
 
 def _add_figure(parent: Element, task: Task) -> None:
     picture = base64.b64encode(render(comparison_figure.draw([task]), "svg")).decode()
-    caption = (
-        f"{tables.curve_title(task, comparison_figure.MAX_GROUPS)}, and each seed's final {task.measure}."
-    )
+    curves = tables.curve_title(task, comparison_figure.MAX_GROUPS)
+    caption = f"{curves}, and each seed's {tables.score_name(task)}."
     frame = _add(parent, "figure")
     _add(frame, "img", src=f"data:image/svg+xml;base64,{picture}", alt=f"Learning curves on {task.name}")
     _add(frame, "figcaption", caption, "caption")
@@ -107,7 +106,7 @@ def _report(findings: Findings, title: str = "") -> Element:
         _add(report, "h2", table.title)
         _add_table(report, table)
     for task in findings.tasks:
-        _add_task(report, task, with_verdict=len(findings.tasks) > 1 and len(task.groups) > 1)
+        _add_task(report, task, with_verdict=len(findings.tasks) > 1 and len(task.standings) > 1)
     return report
 
 

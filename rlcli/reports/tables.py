@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from rlcli import text
 from rlcli.analysis import curves
 from rlcli.analysis.aggregate import MethodScore
+from rlcli.analysis.baselines import Played
 from rlcli.analysis.groups import Group
 from rlcli.analysis.notes import outcome
 from rlcli.analysis.settings import differing, telling
 from rlcli.analysis.tasks import Task
+
+Columns = dict[str, Callable[[Group], str]]  # each cell's text, by the column's title
 
 
 @dataclass(frozen=True)
@@ -36,38 +39,72 @@ def _interval(group: Group) -> str:
     return "all equal" if group.seeds > 1 and group.sample.variance == 0 else text.span(group.score_interval)
 
 
+def _solved(group: Group) -> str:
+    return text.MISSING if group.solved is None else f"{group.solved}/{group.seeds}"
+
+
 def _steps_to_threshold(group: Group) -> str:
     if group.solved is not None and group.steps_to_threshold is None:
         return f">{text.number(group.steps)}"
     return text.number(group.steps_to_threshold)
 
 
-def summary(task: Task) -> Table:
-    columns: dict[str, Callable[[Group], str]] = {
-        "seeds": _seeds,
-        f"final {task.measure}": lambda group: text.number(group.score),
-    }
-    if any(group.seeds > 1 for group in task.groups):
-        columns["95% interval"] = _interval
-    if not task.predicts:
-        columns["best return"] = lambda group: text.number(group.best_return)
+def _logged_columns(task: Task) -> tuple[Columns, str]:
+    """What the runs' logs say of their training, and its caption."""
+    columns: Columns = {} if task.predicts else {"best return": lambda group: text.number(group.best_return)}
+    caption = ""
     if task.threshold is not None:
         goal = text.number(task.threshold)
         columns |= {
-            "solved": lambda group: text.MISSING if group.solved is None else f"{group.solved}/{group.seeds}",
+            "solved": _solved,
             f"steps to {goal}": _steps_to_threshold,
             f"seconds to {goal}": lambda group: text.number(group.seconds_to_threshold),
         }
+        caption += "Steps and seconds are medians over seeds. " * any(
+            group.seeds > 1 for group in task.groups
+        )
     columns["AUC"] = lambda group: text.number(task.area(group))
-    caption = "Lower is better. " if task.predicts else ""
-    if task.threshold is not None and "95% interval" in columns:
-        caption += "Steps and seconds are medians over seeds. "
     if any(_steps_to_threshold(group).startswith(">") for group in task.groups):
         caption += "A > means not reached in that many steps. "
     if task.area_steps:
         caption += f"AUC is the mean {curves.LABELS[task.metric]} over steps {text.span(task.area_steps)}."
-    rows = [[group.name, *(cell(group) for cell in columns.values())] for group in task.ranked]
-    return Table(task.name, ["", *columns], rows, caption.strip())
+    return columns, caption
+
+
+def score_name(task: Task) -> str:
+    validates = not task.predicts and all(group.train_return is not None for group in task.groups)
+    return f"{'test' if task.rescored else 'validation' if validates else 'final'} {task.measure}"
+
+
+def summary(task: Task) -> Table:
+    columns: Columns = {"seeds": _seeds}
+    if validates := any(group.train_return is not None for group in task.groups):
+        columns["training return"] = lambda group: text.number(group.train_return)
+    if task.rescored and not task.predicts:
+        columns[f"{'validation' if validates else 'logged'} return"] = lambda group: text.number(
+            group.logged_return
+        )
+    columns[score := score_name(task)] = lambda group: text.number(group.score)
+    if any(group.seeds > 1 for group in task.groups):
+        columns["95% interval"] = _interval
+    if task.rescored and (fresh := (run := task.rescored[0]).fresh):
+        columns |= {} if task.threshold is None else {"solved": _solved}
+        episodes = text.count(len(run.record.returns), "episode")
+        caption = (
+            f"The test is the same {episodes} for all, seed {fresh.seed}. Curves are from the runs' logs."
+        )
+    else:
+        logged, caption = _logged_columns(task)
+        columns |= logged
+
+    def cells(entry: Group | Played) -> list[str]:
+        if isinstance(entry, Group):
+            return [entry.name, *(cell(entry) for cell in columns.values())]
+        own = {"seeds": "baseline", score: text.number(entry.mean_return)}
+        return [text.printable(entry.name), *(own.get(title, text.MISSING) for title in columns)]
+
+    caption = ("Lower is better. " * task.predicts + caption).strip()
+    return Table(task.name, ["", *columns], list(map(cells, task.standings)), caption)
 
 
 def each_seed(task: Task) -> Table | None:
@@ -80,7 +117,7 @@ def each_seed(task: Task) -> Table | None:
             text.number(run.score) if run.score is not None else f"({outcome(run)})" for run in group.runs
         ]
         rows.append([group.name, "  ".join(results)])
-    return Table(f"Final {task.measure} of each seed, in seed order", [], rows, numeric=False)
+    return Table(f"{score_name(task).capitalize()} of each seed, in seed order", [], rows, numeric=False)
 
 
 def settings(task: Task) -> Table | None:
@@ -132,8 +169,29 @@ def leader_tests(task: Task) -> Table | None:
     return Table(f"The lead of {tests[0].ahead.name}", header, rows, caption)
 
 
+def baseline_tests(task: Task) -> Table | None:
+    if len(contests := task.verdict.contests) < 2:
+        return None
+    rows = [
+        [
+            text.printable(f"{name} over {contest.name}"),
+            text.number(contest.difference),
+            text.span(contest.interval),
+            text.probability(contest.adjusted_p_value),
+            "better" if contest.is_won else "worse" if contest.significant else "unclear",
+        ]
+        for name, contest in contests
+    ]
+    caption = "Paired by episode. Holm's correction covers these rows; the intervals are uncorrected."
+    return Table("Against the baselines", ["", "lead", "95% interval", "Holm p", "verdict"], rows, caption)
+
+
 def details(task: Task) -> list[Table]:
-    return [table for table in (each_seed(task), settings(task), leader_tests(task)) if table]
+    return [
+        table
+        for table in (baseline_tests(task), each_seed(task), settings(task), leader_tests(task))
+        if table
+    ]
 
 
 def across_environments(methods: list[MethodScore]) -> Table:
