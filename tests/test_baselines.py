@@ -197,12 +197,12 @@ def stored_bytes():
 
 
 def test_groups_that_trained_apart_are_ranked_on_one_test_with_baselines(monkeypatch):
-    for seed in range(3):
+    for seed in range(4):
         train(f"runs/cheap/seed-{seed}", {"eval.env.kwargs.price": 3}, seed=seed)
         train(f"runs/upside-down/seed-{seed}", {"env.kwargs.price": -1}, seed=seed)
     before = stored_bytes()
     assert len(compare("runs")["environments"]) == 2
-    assert "training return  validation return" in run_compare("runs/cheap", columns=200).stdout
+    assert "training  validation" in run_compare("runs/cheap").stdout
 
     words = ["runs", "env.kwargs.price=2", "--baseline", "random", "--episodes", "40"]
     found = compare(*words, "--csv", "all.csv", "--html", "all.html")

@@ -173,7 +173,7 @@ def test_a_false_winner_against_a_baseline_is_rare(gaps, baselines, episodes):
     assert share_decided(GAPS[gaps](np.random.default_rng(0), (400, baselines, 1, episodes))) <= 0.06
 
 
-@pytest.mark.parametrize(("seeds", "of_seeds"), [(3, "normal"), (10, "bimodal")])
+@pytest.mark.parametrize(("seeds", "of_seeds"), [(3, "normal"), (20, "bimodal"), (20, "skewed")])
 @pytest.mark.parametrize("spread", [0, 1])
 def test_a_false_winner_is_rare_when_seeds_share_their_episodes(seeds, of_seeds, spread):
     random = np.random.default_rng(0)

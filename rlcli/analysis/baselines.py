@@ -7,9 +7,9 @@ from statistics import fmean
 import numpy as np
 
 from rlcli import text
-from rlcli.analysis.statistics import ALPHA, Interval, cautious_p_value, holm, paired, skewed_p_value
+from rlcli.analysis.statistics import ALPHA, Interval, cautious_p_value, holm, paired
 
-SEEDS_FOR_A_METHOD = 10  # fewer can all miss a way to fail, so they speak only for their own policies
+SEEDS_FOR_A_METHOD = 20  # fewer can all miss a way to fail, so they speak only for their own policies
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def contests(matches: Sequence[Match]) -> list[Contest]:
     for match in matches:
         gaps = np.array([np.subtract(returns, baseline.returns) for returns, baseline in match])
         differences.append(difference := paired(gaps))
-        over_seeds = skewed_p_value(gaps.mean(axis=1)) if len(gaps) >= SEEDS_FOR_A_METHOD else 0.0
+        over_seeds = cautious_p_value(gaps.mean(axis=1)) if len(gaps) >= SEEDS_FOR_A_METHOD else 0.0
         strict.append(max(difference.p_value, cautious_p_value(gaps.mean(axis=0)), over_seeds))
     adjusted = holm([difference.p_value for difference in differences])
     return [

@@ -95,22 +95,20 @@ def paired(gaps: np.ndarray) -> Difference:
     )
 
 
-def skewed_p_value(values: np.ndarray) -> float:
-    """The t test of a mean of 0, after Hall's transformation, which takes the skew out of t."""
+def cautious_p_value(gaps: np.ndarray) -> float:
+    """The t test of a mean of 0, for gaps that may be skewed or may lack a rare loss.
+
+    It counts one more loss, as wide as the widest gap, and takes the skew out of t as Hall (1992) does.
+    """
     from scipy import special
 
-    sample = Sample.of(values)
-    if not sample.variance:
-        return float(sample.mean == 0)
-    spread, root = math.sqrt(sample.variance), math.sqrt(sample.size)
-    t, skew = sample.mean / spread * root, np.mean(((values - sample.mean) / values.std()) ** 3) / root
+    values = np.append(gaps, -np.sign(gaps.mean()) * abs(gaps).max())
+    if not (spread := values.std()):
+        return 1.0
+    t = values.mean() / spread * math.sqrt(len(gaps))
+    skew = np.mean(((values - values.mean()) / spread) ** 3) / math.sqrt(len(values))
     unskewed = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
-    return 2 * float(special.stdtr(sample.size - 1, -abs(unskewed)))
-
-
-def cautious_p_value(gaps: np.ndarray) -> float:
-    """As if one more episode had been lost by the widest gap seen, since a sample may lack a rare loss."""
-    return skewed_p_value(np.append(gaps, -np.sign(gaps.mean()) * abs(gaps).max()))
+    return 2 * float(special.stdtr(len(gaps), -abs(unskewed)))
 
 
 def pooled_p_value(a: Sample, b: Sample) -> float:

@@ -198,7 +198,7 @@ def judge(groups: list[Group], predicts: bool, options: Sequence[str] = ()) -> V
 
 
 def with_baselines(verdict: Verdict, groups: list[Group], rivals: list[Played]) -> Verdict:
-    """`verdict` on the groups, then the best of them against the baselines. A winner has beaten all."""
+    """The best group against the baselines, then `verdict` on the groups. A winner has beaten all."""
     ranked = [group for group in groups if group.seeds]
     sides: list[Group | Played] = []
     matches: list[Match] = []
@@ -226,5 +226,5 @@ def with_baselines(verdict: Verdict, groups: list[Group], rivals: list[Played]) 
     else:
         if all(contest.is_won for contest in own):
             winner = verdict.winner if len(ranked) > 1 else leader.name
-        said = f"{verdict.sentence.removesuffix('.')}; {said}" if len(ranked) > 1 else said
+        said = f"{said} {verdict.sentence}" if len(ranked) > 1 else said
     return replace(verdict, sentence=said, winner=winner, contests=[(side.name, c) for side, c in tested])

@@ -110,7 +110,7 @@ class _Ruled(Actor):
         actions = self.spaces.actions
         given = None if actions.continuous else mask_in(self._info)
         mask = np.ones(actions.count, bool) if given is None else actions.encode_mask(given)
-        extra = {"mask": mask.copy()} if self._wants_mask else {}
+        extra = {"mask": mask.copy()} if self._wants_mask and mask.size else {}
         # A copy, since the observation may be the environment's own state.
         chosen = self._call(self._choose, copy.deepcopy(self._observation), **extra)
         result = self._env.step(self._checked(chosen, None if given is None else mask))
