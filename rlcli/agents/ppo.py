@@ -102,7 +102,7 @@ class PPO(PolicyGradientAgent):
         settings, rollout = self.settings, self.rollout
         if settings.normalize_advantages != "auto":
             return bool(settings.normalize_advantages)
-        if self.context.spaces.actions.continuous or not settings.normalize_rewards:
+        if self.context.spaces.actions.amounts or not settings.normalize_rewards:
             return True
         mostly_bootstrapped = rollout.length < 32
         unrewarded = np.median(rollout.rewards) == rollout.rewards.max() <= 0  # only mishaps stand out

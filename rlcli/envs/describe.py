@@ -23,13 +23,11 @@ def _bound(values: np.ndarray) -> float | list[float | None] | None:
 
 
 def describe(space: gym.Space, role: str) -> Description:
-    if isinstance(space, spaces.Dict | spaces.Tuple) and role == "observation" and len(space.spaces):
+    if isinstance(space, spaces.Dict | spaces.Tuple) and len(space.spaces):
         parts = space.spaces
-        pairs = (
-            sorted(parts.items(), key=lambda pair: str(pair[0]))
-            if isinstance(parts, dict)
-            else enumerate(parts)
-        )
+        pairs = list(parts.items() if isinstance(parts, dict) else enumerate(parts))
+        if role == "observation" and isinstance(parts, dict):  # a flat action mask follows the declared order
+            pairs.sort(key=lambda pair: str(pair[0]))
         kind = "Dict" if isinstance(space, spaces.Dict) else "Tuple"
         return {"type": kind, "parts": [[key, describe(part, role)] for key, part in pairs]}
     if isinstance(space, spaces.Box) and space.low.size:
@@ -41,10 +39,9 @@ def describe(space: gym.Space, role: str) -> Description:
     elif isinstance(space, spaces.MultiBinary):
         kind, low, high = "MultiBinary", np.array(0), np.array(1)
     else:
-        nested = ", or a Tuple or Dict of them" if role == "observation" else ""
         raise InputError(
             f"rlcli cannot use {space!r} in an {role} space. It takes Box, Discrete, MultiDiscrete and "
-            f"MultiBinary{nested}. Convert it with a wrapper under env.wrappers."
+            "MultiBinary, or a Tuple or Dict of them. Convert it with a wrapper under env.wrappers."
         )
     dtype = np.dtype(space.dtype)
     is_categorical = kind != "Box" or (role == "action" and dtype.kind != "f")
@@ -72,9 +69,16 @@ def summary(space: Description) -> str:
     return f"{space['type']}{tuple(space['shape'])} of {space['dtype']} {bounds}"
 
 
+def _comparable(space: Description) -> Description:
+    """Without what a trial found, or the order of a Dict's keys."""
+    if "parts" not in space:
+        return declared(space)
+    return space | {"parts": {key: _comparable(part) for key, part in space["parts"]}}
+
+
 def require_same_spaces(trained: Spaces, found: Spaces, what: str, where: str = "The environment") -> None:
     for role in ("observation", "action"):
-        if (before := declared(trained.description[role])) != (now := declared(found.description[role])):
+        if _comparable(before := trained.description[role]) != _comparable(now := found.description[role]):
             raise InputError(
                 f"{where}'s {role} space is {summary(now)}, but {what} was trained on {summary(before)}. "
                 "Give both the same spaces, with env.kwargs or a wrapper."

@@ -8,7 +8,7 @@ from rlcli.agents.linear_vfa import LinearVFA
 from rlcli.agents.shared.neural import NeuralAgent
 from rlcli.engines.inputs import MEAN
 from rlcli.evaluation.policy import Policy
-from rlcli.spaces import Leaf
+from rlcli.spaces import Leaf, assembled
 
 _UNBOUNDED = 1e6  # a wider bound says nothing of where the observations lie
 _NEARLY = 0.2  # of the range seen: an extreme this close to a bound is taken to reach it
@@ -16,9 +16,9 @@ _NEARLY = 0.2  # of the range seen: an extreme this close to a bound is taken to
 
 def _measured(policy: Policy) -> dict[tuple[Any, ...], np.ndarray]:
     """For each leaf that the agent measured in training, its numbers' least, typical and greatest values."""
-    agent, layout = policy.agent, policy.spaces.observations
+    agent = policy.agent
     if isinstance(agent, LinearVFA):
-        leaves, (least, most) = layout.column_leaves, agent.function.bounds
+        leaves, (least, most) = agent.function.columns.leaves, agent.function.bounds
         typical = (least + most) / 2
     elif isinstance(agent, NeuralAgent) and np.isfinite(agent.inputs.extremes).all():
         leaves, (least, most) = agent.inputs.measured, agent.inputs.extremes
@@ -48,6 +48,7 @@ class Points:
 
     def __init__(self, policy: Policy) -> None:
         spaces, measured = policy.spaces, _measured(policy)
+        self._space = spaces.description["observation"]
         self.leaves = sorted(
             spaces.observations.leaves,
             key=lambda leaf: [f"{key:09}" if type(key) is int else str(key) for key in leaf.path],
@@ -75,12 +76,9 @@ class Points:
         return np.where(self.whole, np.floor(drawn), drawn)
 
     def observation(self, point: np.ndarray) -> Any:
-        """What a policy takes. A dict by index stands in for a Tuple."""
-        root: dict[Any, Any] = {}
+        """What a policy takes."""
+        values = {}
         for leaf in self.leaves:
-            holder, (*parents, last) = root, (None, *leaf.path)
-            for key in parents:
-                holder = holder.setdefault(key, {})
-            holder[last] = point[: leaf.size].astype(leaf.raw_dtype).reshape(leaf.shape)
+            values[leaf.path] = point[: leaf.size].astype(leaf.raw_dtype).reshape(leaf.shape)
             point = point[leaf.size :]
-        return root[None]
+        return assembled(self._space, values)

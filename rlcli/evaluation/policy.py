@@ -183,19 +183,18 @@ class Policy:
         masks: Any = None,
         rng: np.random.Generator | None = None,
         greedy: bool | None = None,
-    ) -> np.ndarray:
+    ) -> Any:
         """`act` for a list of observations, or for arrays whose first axis is the batch."""
         rows = encode_batch(self.spaces.observations, observations)
         if masks is None and (key := self.spaces.mask_key):
             masks = (
                 observations[key] if isinstance(observations, dict) else [seen[key] for seen in observations]
             )
-        actions = self.spaces.actions
         flags = self._flags(masks, len(rows))
         chosen, _ = self.agent.choose_from(
             self.agent.start_state(len(rows)), self._finite(rows), flags, self._draws(rng, greedy)
         )
-        return np.array(list(map(self._decode, chosen.tolist())), actions.dtype).reshape(-1, *actions.shape)
+        return self.spaces.actions.decode_batch(chosen)
 
     def value(self, observation: Any, mask: Any = None) -> float:
         """The expected discounted return, in the environment's units."""

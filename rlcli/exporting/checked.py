@@ -1,7 +1,6 @@
 """`rlcli.export`: a policy as an ONNX model that ONNX Runtime has been seen to agree with."""
 
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -61,7 +60,7 @@ def export(
     with policy.backend.limited_threads():
         model, cases = model_of(policy.agent, sampled=False), _Cases(policy)
         _check(model.SerializeToString(), policy, cases)
-        if sampled := sampled and "action" in describe(model.graph.output):
+        if sampled := sampled and any(name.startswith("action") for name in describe(model.graph.output)):
             model = model_of(policy.agent, sampled=True)
             _check_draws(model.SerializeToString(), policy, cases)
     write_output(file, model.SerializeToString())
@@ -76,79 +75,103 @@ class _Cases:
         from rlcli.exporting.functions import MASK, input_name
 
         rng, points, actions = np.random.default_rng(0), Points(policy), policy.spaces.actions
-        masks = _random_masks(actions, rng) if actions.mask_width else None
-        self.masks: list[Any] = [None] * CHECKED if masks is None else list(masks)
+        masks = None
+        if actions.mask_width:
+            leaves = [leaf for leaf in points.leaves if leaf in policy.spaces.mask_leaves]
+            places, flags = policy.spaces.mask_places(leaves), _random_masks(actions, rng)
+            masks = np.ones((CHECKED, points.is_mask.sum() or actions.count), np.int8)
+            masks[:, places[places >= 0]] = flags[:, places >= 0]
+        self.masks: list[Any] = [None] * CHECKED if masks is None or points.is_mask.any() else list(masks)
         self.observations = []
-        for mask in self.masks:
+        for case in range(CHECKED):
             point = points.sample(rng)
-            if points.is_mask.any():
-                point[points.is_mask] = mask
+            if masks is not None and points.is_mask.any():
+                point[points.is_mask] = masks[case]
             self.observations.append(points.observation(point))
+        self.actions = actions
         self.feeds = {
             input_name(leaf): np.stack(list(map(leaf.pick, self.observations))) for leaf in points.leaves
         } | ({} if masks is None else {MASK: masks})
 
 
-def _run(content: bytes, feeds: dict[str, np.ndarray], cases: np.ndarray) -> dict[str, np.ndarray]:
-    """The model's outputs for these rows of `feeds`, computed for one alone and for the rest in batches."""
+def _run(content: bytes, cases: _Cases, chosen: np.ndarray) -> dict[str, np.ndarray]:
+    """The model's outputs for the `chosen` cases, computed for one alone and for the rest in batches.
+
+    The parts of an action come side by side, as from `Actions.numbers`.
+    """
     import onnxruntime
+
+    from rlcli.exporting.actions import output_name
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     try:
         session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         batches = [
-            session.run(None, {needed.name: feeds[needed.name][rows] for needed in session.get_inputs()})
-            for rows in np.split(cases, range(1, len(cases), _BATCH))
+            session.run(
+                None, {needed.name: cases.feeds[needed.name][rows] for needed in session.get_inputs()}
+            )
+            for rows in np.split(chosen, range(1, len(chosen), _BATCH))
         ]
     except Exception as error:
         raise JobError(f"ONNX Runtime cannot run the model, so nothing was written: {error}") from None
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, map(np.concatenate, zip(*batches, strict=True)), strict=True))
+    outputs = dict(zip(names, map(np.concatenate, zip(*batches, strict=True)), strict=True))
+    if parts := [outputs.pop(name) for name in map(output_name, cases.actions.parts) if name in outputs]:
+        return {
+            "action": np.hstack([part.reshape(len(chosen), -1) for part in parts], dtype=float),
+            **outputs,
+        }
+    return outputs
 
 
 def _random_masks(actions: Actions, rng: np.random.Generator) -> np.ndarray:
     masks = rng.integers(2, size=(CHECKED, actions.count), dtype=np.int8)
-    np.put_along_axis(masks, _columns_of(actions.random(masks, rng), actions), 1, axis=1)
+    np.put_along_axis(masks, actions.places(actions.random(masks, rng)), 1, axis=1)
     return masks
 
 
-def _columns_of(indices: np.ndarray, actions: Actions) -> np.ndarray:
-    """Where each component's choice lies among all the choices."""
-    return np.asarray(indices + np.cumsum(actions.choices) - actions.choices, int)
-
-
 def _check(content: bytes, policy: Policy, cases: _Cases) -> None:
-    actions, outputs = policy.spaces.actions, _run(content, cases.feeds, np.arange(CHECKED))
+    actions, outputs = policy.spaces.actions, _run(content, cases, np.arange(CHECKED))
+    asked = list(zip(cases.observations, cases.masks, strict=True))
     for name, found in outputs.items():
-        method = partial(policy.act, greedy=True) if name == "action" else getattr(policy, name)
-        expected = np.array(list(map(method, cases.observations, cases.masks)))
-        if name == "action" and not actions.continuous:  # they may differ only between choices that tie
-            scores = outputs.get("probabilities", outputs.get("q_values"))
-            assert scores is not None
-            found, expected = (
-                np.take_along_axis(scores, _columns_of(taken.reshape(CHECKED, -1) - actions.low, actions), 1)
+        if name != "action":
+            _require_close(name, found, np.array([getattr(policy, name)(*case) for case in asked]))
+            continue
+        expected = np.array([actions.numbers(policy.act(*case, greedy=True)) for case in asked])
+        if actions.count:  # they may differ only between choices that tie
+            scores = outputs["probabilities" if "probabilities" in outputs else "q_values"]
+            ours, theirs = (
+                np.take_along_axis(
+                    scores, actions.places((taken - actions.low)[:, : len(actions.choices)]), 1
+                )
                 for taken in (found, expected)
             )
-        size = np.abs(actions.radius).max() if name == "action" and actions.continuous else 0
-        close = np.isclose(
-            found, expected, rtol=0, atol=_TOLERANCE * max(size, np.abs(expected).max(), 1e-30)
+            _require_close(name, ours, theirs)
+        for _, space, columns in actions.parts:
+            if space.continuous:
+                _require_close(name, found[:, columns], expected[:, columns], np.abs(space.radius).max())
+
+
+def _require_close(name: str, found: np.ndarray, expected: np.ndarray, size: float = 1e-30) -> None:
+    close = np.isclose(found, expected, rtol=0, atol=_TOLERANCE * max(size, np.abs(expected).max()))
+    if wrong := np.count_nonzero(~close.reshape(CHECKED, -1).all(axis=1)):
+        raise JobError(
+            f"The model's {name} differs from the policy's on {wrong} of {CHECKED} observations, so "
+            "nothing was written. In a network of your own, avoid branching on the data."
         )
-        if wrong := np.count_nonzero(~close.reshape(CHECKED, -1).all(axis=1)):
-            raise JobError(
-                f"The model's {name} differs from the policy's on {wrong} of {CHECKED} observations, so "
-                "nothing was written. In a network of your own, avoid branching on the data."
-            )
 
 
 def _check_draws(content: bytes, policy: Policy, cases: _Cases) -> None:
     """The Kolmogorov-Smirnov test, between the model's draws and the policy's, on each component."""
     rng, actions = np.random.default_rng(0), policy.spaces.actions
-    rounding = _TOLERANCE * actions.radius if actions.continuous else np.zeros(actions.width)
+    rounding = _TOLERANCE * actions.radius * (np.arange(actions.width) >= len(actions.choices))
     for case in range(_DRAWN_AT):
-        found = _run(content, cases.feeds, np.full(_DRAWS, case))["action"]
-        expected = np.array([policy.act(cases.observations[case], cases.masks[case], rng) for _ in found])
-        samples = [np.sort(draws.reshape(_DRAWS, -1), axis=0).T for draws in (found, expected)]
+        found = _run(content, cases, np.full(_DRAWS, case))["action"]
+        expected = [
+            actions.numbers(policy.act(cases.observations[case], cases.masks[case], rng)) for _ in found
+        ]
+        samples = [np.sort(draws, axis=0).T for draws in (found, expected)]
         lead = int(_DRAW_TOLERANCE * _DRAWS)  # neither sample's quantiles may run ahead by more than this
         if any(
             (one[:, :-lead] > other[:, lead:] + rounding[:, None]).any()

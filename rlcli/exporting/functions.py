@@ -34,10 +34,16 @@ class Observed:
 
     @cached_property
     def mask(self) -> Tensor | None:
-        if leaves := self._spaces.mask_leaves:
-            return side_by_side([self._raw[leaf.path].reshape(leaf.size).cast(bool) for leaf in leaves])
-        width = self._spaces.actions.mask_width
-        return self.graph.input(MASK, np.int8, [width]).cast(bool) if width else None
+        """A flag for each choice, in the order of an action's row."""
+        leaves, width = self._spaces.mask_leaves, self._spaces.actions.mask_width
+        if not width:
+            return None
+        given = [self._raw[leaf.path].reshape(leaf.size) for leaf in leaves]
+        flags = side_by_side(
+            [part.cast(bool) for part in given or [self.graph.input(MASK, np.int8, [width])]]
+        )
+        places = self._spaces.mask_places(leaves)
+        return flags.op("Gather", places, axis=1).op("Or", places < 0)
 
     def _stored(self, leaf: Leaf) -> Tensor:
         """What a row holds of this leaf, flat and in float64."""

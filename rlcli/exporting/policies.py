@@ -10,6 +10,7 @@ from rlcli.agents.linear_vfa import LinearVFA
 from rlcli.agents.shared.policy_gradient import PolicyGradientAgent
 from rlcli.config import references
 from rlcli.errors import InputError
+from rlcli.exporting.actions import amounts, choices, draw, output_action
 from rlcli.exporting.functions import Observed, network
 from rlcli.exporting.graph import Graph, Tensor, side_by_side
 from rlcli.exporting.linear import linear
@@ -28,12 +29,6 @@ def _greedy(q: Tensor, observed: Observed, actions: Actions) -> Answers:
     return {"action": action, "value": allowed.op("ReduceMax", axes=[1]), "q_values": q}
 
 
-def _draw(chances: Tensor) -> Tensor:
-    """A column of indices drawn by these chances. Of exponential clocks with those rates, the first rings."""
-    waits = chances.op("RandomUniformLike", low=1e-30, high=1 - 1e-7).op("Log").op("Neg")
-    return (chances / waits).op("ArgMax", axis=1)
-
-
 def _epsilon_greedy(q: Tensor, epsilon: float, observed: Observed, actions: Actions) -> Tensor:
     def uniform(flags: Tensor) -> Tensor:
         return flags.cast("f4") / flags.cast("f4").sum(1).reshape(1)
@@ -41,7 +36,7 @@ def _epsilon_greedy(q: Tensor, epsilon: float, observed: Observed, actions: Acti
     allowed = _allowed(q, observed, np.float64)
     best, legal = allowed.op("Equal", allowed.op("ReduceMax", axes=[1])), allowed.op("Greater", -np.inf)
     chances = uniform(legal) * np.float32(epsilon) + uniform(best) * np.float32(1 - epsilon)
-    return _draw(chances) + int(actions.low[0])
+    return draw(chances) + int(actions.low[0])
 
 
 def _dqn(agent: DQN, observed: Observed) -> Answers:
@@ -75,27 +70,17 @@ def _policy_gradient(agent: PolicyGradientAgent, observed: Observed, sampled: bo
     actions, shared = agent.context.spaces.actions, agent.shared_outputs
     numbers, images = observed.prepared(agent.inputs), observed.images(agent.inputs)
     outputs = network(agent.actor, numbers, images)
-    actor = outputs.columns(shared, shared + agent.policy.outputs)
-    if actions.continuous:
+    means, taken, answers = shared + actions.count, [], {}
+    if actions.count:
+        logits = _allowed(outputs.columns(shared, means), observed, np.float32)
+        made, answers["probabilities"] = choices(logits, actions, sampled)
+        taken.append(made)
+    if actions.amounts:
+        spread = None
         if sampled:
             spread = agent.settings.initial_std * np.exp(agent.actor.weights.state()["named"]["constants"])
-            actor = actor + actor.op("RandomNormalLike") * spread
-        answers = {
-            "action": (actor.cast(float) * actions.radius + actions.centre).clip(actions.low, actions.high)
-        }
-    else:
-        logits, stops = _allowed(actor, observed, np.float32), np.cumsum(actions.choices)
-        heads = [
-            logits.columns(start, stop) for start, stop in zip(stops - actions.choices, stops, strict=True)
-        ]
-        chances = [head.op("Softmax") for head in heads]
-        taken = (
-            [_draw(head) for head in chances] if sampled else [head.op("ArgMax", axis=1) for head in heads]
-        )
-        answers = {
-            "action": side_by_side(taken) + actions.low.astype(np.int64),
-            "probabilities": side_by_side(chances),
-        }
+        taken.append(amounts(outputs.columns(means, means + actions.amounts), spread, actions))
+    answers = {"action": side_by_side(taken), **answers}
     if agent.critic or shared:
         critic = network(agent.critic, numbers, images) if agent.critic else outputs
         critic = critic.cast(float) * agent.scale.unit
@@ -134,7 +119,7 @@ def model_of(agent: Agent, sampled: bool) -> onnx.ModelProto:
     actions = spaces.actions
     for name, tensor in _answers(agent, Observed(graph, spaces), sampled).items():
         if name == "action":
-            graph.output(name, tensor, actions.dtype, actions.shape)
+            output_action(tensor, actions)
         else:
             graph.output(name, tensor, np.float32, [] if name == "value" else [actions.count])
     return graph.model()

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from rlcli.spaces.actions import Actions
+from rlcli.spaces.actions import Actions, Part
 from rlcli.spaces.calibration import calibrated, declared
-from rlcli.spaces.descriptions import UNBOUNDED, Description, OutsideSpace
+from rlcli.spaces.descriptions import UNBOUNDED, Description, OutsideSpace, assembled
 from rlcli.spaces.observations import Leaf, Observations
 
 __all__ = [
-    "UNBOUNDED", "Actions", "Description", "Leaf", "Observations", "OutsideSpace", "Spaces", "Transition",
-    "calibrated", "declared",
+    "UNBOUNDED", "Actions", "Description", "Leaf", "Observations", "OutsideSpace", "Part", "Spaces",
+    "Transition", "assembled", "calibrated", "declared",
 ]  # fmt: skip
 
 
@@ -23,6 +23,19 @@ class Spaces:
         # The key of a Dict observation that holds the action mask, if that is where it comes from.
         self.mask_key: str | None = description.get("mask_key")
         self.mask_leaves = [leaf for leaf in self.observations.leaves if leaf.path[:1] == (self.mask_key,)]
+
+    def mask_places(self, leaves: list[Leaf]) -> np.ndarray:
+        """Where each choice's flag lies in a flat mask, or among the numbers of `mask_leaves` in this order.
+
+        It is -1 for a choice that they say nothing of.
+        """
+        first = start = 2  # since `arranged` gives such a choice 1
+        places = {}
+        for leaf in leaves:
+            places[leaf.path] = np.arange(start, start := start + leaf.size)
+        observed = assembled(self.description["observation"], places)
+        mask = observed[self.mask_key] if leaves else first + np.arange(self.actions.count)
+        return self.actions.arranged(mask).astype(int) - first
 
 
 class Transition:

@@ -148,10 +148,8 @@ def _faults_of_the_environment(evaluator: Evaluator, rows: list[Row]) -> Iterato
 
 def _collapse(evaluator: Evaluator) -> Iterator[str]:
     actions, loss = evaluator.run.spaces.actions, evaluator.run.agent.metrics.get("entropy_loss")
-    if actions.continuous:
-        floor = actions.width * math.log(_COLLAPSED * math.sqrt(2 * math.pi * math.e))
-    else:
-        floor = _COLLAPSED * float(np.log(actions.choices).sum())
+    floor = _COLLAPSED * float(np.log(actions.choices).sum())
+    floor += actions.amounts * math.log(_COLLAPSED * math.sqrt(2 * math.pi * math.e))
     if loss is not None and -loss < floor:
         yield "Its entropy collapsed, so it stopped exploring. Lower agent.lr, or raise agent.entropy."
 

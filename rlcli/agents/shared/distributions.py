@@ -134,7 +134,7 @@ class Gaussian:
     """
 
     def __init__(self, actions: Actions, initial_std: float) -> None:
-        self.outputs = self.constants = actions.width
+        self.outputs = self.constants = actions.amounts
         self._log_initial = np.float32(math.log(initial_std))
 
     def sample(self, outputs: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
@@ -150,6 +150,48 @@ class Gaussian:
         entropy_gradient[:, self.outputs :] = 1
         score = np.concatenate([by_mean, by_log_std], axis=1)
         return Likelihood(log_p.sum(1), score, entropy.sum(1), entropy_gradient)
+
+
+class Product:
+    """Choices and amounts, independent given the state: their log probabilities and entropies add.
+
+    The outputs are the `Categorical`'s, then the `Gaussian`'s.
+    """
+
+    def __init__(self, actions: Actions, initial_std: float) -> None:
+        self._choices, self._amounts = Categorical(actions), Gaussian(actions, initial_std)
+        self.outputs, self.constants = self._choices.outputs + self._amounts.outputs, self._amounts.constants
+
+    def probabilities(self, outputs: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        return self._choices.probabilities(_halves(outputs, self._choices.outputs)[0], masks)
+
+    def sample(self, outputs: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        logits, normals = _halves(outputs, self._choices.outputs)
+        drawn = self._choices.sample(logits, masks, rng), self._amounts.sample(normals, masks, rng)
+        return np.concatenate(drawn, axis=1)
+
+    def likelihood(self, outputs: np.ndarray, masks: np.ndarray, actions: np.ndarray) -> Likelihood:
+        logits, normals = _halves(outputs, self._choices.outputs)
+        choices, amounts = _halves(actions, len(self._choices.choices))
+        one = self._choices.likelihood(logits, masks, choices)
+        other = self._amounts.likelihood(normals, masks, amounts)
+        return Likelihood(
+            one.log_probability + other.log_probability,
+            np.concatenate([one.score, other.score], axis=1),
+            one.entropy + other.entropy,
+            np.concatenate([one.entropy_gradient, other.entropy_gradient], axis=1),
+        )
+
+
+def _halves(rows: np.ndarray, at: int) -> tuple[np.ndarray, np.ndarray]:
+    """Copies, since a kernel is compiled anew for arrays that are not contiguous."""
+    return rows[:, :at].copy(), rows[:, at:].copy()
+
+
+def distribution(actions: Actions, initial_std: float) -> Categorical | Gaussian | Product:
+    if not actions.amounts:
+        return Categorical(actions)
+    return Gaussian(actions, initial_std) if actions.continuous else Product(actions, initial_std)
 
 
 @rule

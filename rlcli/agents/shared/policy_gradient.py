@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from rlcli.agents.base import Context
-from rlcli.agents.shared.distributions import Categorical, Gaussian, Likelihood
+from rlcli.agents.shared.distributions import Gaussian, Likelihood, distribution
 from rlcli.agents.shared.neural import NeuralSettings, clip_setting, network_setting
 from rlcli.agents.shared.on_policy import OnPolicyAgent, squared_error
 from rlcli.compiling import rule
@@ -55,10 +55,7 @@ class PolicyGradientAgent(OnPolicyAgent):
         gamma: float | None = None,
     ) -> None:
         super().__init__(settings, context, gamma)
-        actions = context.spaces.actions
-        self.policy = policy = (
-            Gaussian(actions, settings.initial_std) if actions.continuous else Categorical(actions)
-        )
+        self.policy = policy = distribution(context.spaces.actions, settings.initial_std)
         critic_outputs = {None: 0, "v": 1, "q": 1 + policy.outputs + policy.constants}[critic]
         has_images = bool(context.spaces.observations.images)
         shared = has_images if settings.shared_network == "auto" else settings.shared_network

@@ -86,12 +86,16 @@ class UsersAgent:
         actions = self._actions
         try:
             rows = np.array(np.asarray(result), np.float32).reshape(count, actions.width)
-            is_index = not actions.continuous and (rows >= 0) & (rows < actions.choices) & (rows % 1 == 0)
-            if (np.isfinite(rows) if actions.continuous else np.asarray(is_index)).all():
+            made = rows[:, : len(actions.choices)]
+            if np.isfinite(rows).all() and ((made >= 0) & (made < actions.choices) & (made % 1 == 0)).all():
                 return rows
         except (TypeError, ValueError):
             pass
-        each = "finite numbers" if actions.continuous else f"indices below {actions.choices.tolist()}"
+        kinds = {
+            f"indices below {actions.choices.tolist()}": actions.count,
+            "finite numbers": actions.amounts,
+        }
+        each = ", then ".join(kind for kind, present in kinds.items() if present)
         raise InputError(
             f"{self._name}.{method} returned {result!r}. It must be ({count}, {actions.width}) {each}."
         )
