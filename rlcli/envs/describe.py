@@ -83,3 +83,8 @@ def require_same_spaces(trained: Spaces, found: Spaces, what: str, where: str = 
                 f"{where}'s {role} space is {summary(now)}, but {what} was trained on {summary(before)}. "
                 "Give both the same spaces, with env.kwargs or a wrapper."
             )
+    if trained.actions.mask_width and (trained.mask_places([]) != found.mask_places([])).any():
+        raise InputError(
+            f"{where} declares the keys of its action space in another order than {what} was trained on, "
+            "which changes the meaning of a flat action mask. Give both the same order."
+        )

@@ -67,7 +67,8 @@ class Map:
     held: dict[str, float]
     values: np.ndarray | None
     actions: list[np.ndarray]  # one for each component; a choice is its index
-    choices: list[list[str]]  # each component's labels; none for a Box
+    names: list[str]  # each component's
+    choices: list[list[str]]  # the labels of each component that is a choice; amounts follow those
     downward: bool  # whether y counts rows from the top
     notes: list[str]
 
@@ -185,10 +186,12 @@ def survey(
         if live is not None and int(observation) not in live:
             continue
         mask = mask_of(int(observation)) if callable(mask_of) else None
-        if space.mask_dims and not (mask := point[space.mask_dims]).any():
+        if space.mask_dims and not actions.leaves_a_choice(
+            actions.encode_mask(observation[policy.spaces.mask_key])
+        ):
             continue
-        action = np.ravel(policy.act(observation, mask, greedy=True))
-        found[cell][1:] = action - (0 if actions.continuous else actions.low)
+        found[cell][1:] = actions.numbers(policy.act(observation, mask, greedy=True))
+        found[cell][1 : 1 + len(actions.choices)] -= actions.low[: len(actions.choices)]
         try:
             found[cell][0] = policy.value(observation, mask) if has_values else np.nan
         except NotImplementedError:
@@ -204,10 +207,18 @@ def survey(
     if actions.choices.tolist() == [len(space.legend.actions)]:
         choices = [list(space.legend.actions)]
     unmasked = actions.mask_width and not (callable(mask_of) or space.mask_dims)
-    shown = [] if predicts and has_values else components[:_MOST_COMPONENTS]
+    firsts = {part.columns.start for part in actions.parts}  # every part is shown before any is shown twice
+    kept = sorted(sorted(range(actions.width), key=lambda column: column not in firsts)[:_MOST_COMPONENTS])
+    kept = [] if predicts and has_values else kept
+    names = [
+        "action" + "".join(f"[{key!r}]" for key in path) + (f"[{index}]" if part.width > 1 else "")
+        for path, part, _ in actions.parts
+        for index in range(part.width)
+    ]
     return Map(
         axes, {name: point[d] for d, name in enumerate(space.names) if d not in dims},
-        values if has_values else None, shown, choices,
+        values if has_values else None, [components[c] for c in kept], [names[c] for c in kept],
+        [choices[c] for c in kept if c < len(choices)],
         downward=bool(space.grid) and list(dims[1:2]) == [0],
         notes=["The map ignores the action masks, which only the environment knows."] if unmasked else [],
     )  # fmt: skip

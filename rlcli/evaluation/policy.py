@@ -145,7 +145,7 @@ class Policy:
         flags = np.array(list(map(actions.encode_mask, masks)), bool).reshape(-1, actions.count)
         if len(flags) != count:
             raise InputError(f"There are {count} observations, but {len(flags)} masks.")
-        if not flags.any(axis=1).all():
+        if not actions.leaves_a_choice(flags):
             raise InputError("The mask allows no action.")
         return flags
 

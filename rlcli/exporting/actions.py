@@ -1,8 +1,8 @@
-"""Actions in ONNX: taking them from an actor's outputs, and an output for each of their parts."""
+"""Actions in ONNX: amounts in the environment's units, and an output for each part."""
 
 import numpy as np
 
-from rlcli.exporting.graph import Tensor, side_by_side
+from rlcli.exporting.graph import Tensor
 from rlcli.spaces import Actions, Part
 
 
@@ -15,21 +15,6 @@ def output_action(action: Tensor, actions: Actions) -> None:
     for part in actions.parts:
         numbers = action.columns(part.columns.start, part.columns.stop) if part.path else action
         action.graph.output(output_name(part), numbers, part.space.dtype, part.space.shape)
-
-
-def draw(chances: Tensor) -> Tensor:
-    """A column of indices drawn by these chances. Of exponential clocks with those rates, the first rings."""
-    waits = chances.op("RandomUniformLike", low=1e-30, high=1 - 1e-7).op("Log").op("Neg")
-    return (chances / waits).op("ArgMax", axis=1)
-
-
-def choices(logits: Tensor, actions: Actions, sampled: bool) -> tuple[Tensor, Tensor]:
-    """The choices made, and the chance of every choice. A masked one's logit is minus infinity."""
-    stops = np.cumsum(actions.choices)
-    heads = [logits.columns(start, stop) for start, stop in zip(stops - actions.choices, stops, strict=True)]
-    chances = [head.op("Softmax") for head in heads]
-    taken = [draw(head) for head in chances] if sampled else [head.op("ArgMax", axis=1) for head in heads]
-    return side_by_side(taken).cast(float) + actions.low[: len(heads)], side_by_side(chances)
 
 
 def amounts(means: Tensor, spread: np.ndarray | None, actions: Actions) -> Tensor:

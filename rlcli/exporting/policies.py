@@ -10,7 +10,7 @@ from rlcli.agents.linear_vfa import LinearVFA
 from rlcli.agents.shared.policy_gradient import PolicyGradientAgent
 from rlcli.config import references
 from rlcli.errors import InputError
-from rlcli.exporting.actions import amounts, choices, draw, output_action
+from rlcli.exporting.actions import amounts, output_action
 from rlcli.exporting.functions import Observed, network
 from rlcli.exporting.graph import Graph, Tensor, side_by_side
 from rlcli.exporting.linear import linear
@@ -29,6 +29,21 @@ def _greedy(q: Tensor, observed: Observed, actions: Actions) -> Answers:
     return {"action": action, "value": allowed.op("ReduceMax", axes=[1]), "q_values": q}
 
 
+def _draw(chances: Tensor) -> Tensor:
+    """A column of indices drawn by these chances. Of exponential clocks with those rates, the first rings."""
+    waits = chances.op("RandomUniformLike", low=1e-30, high=1 - 1e-7).op("Log").op("Neg")
+    return (chances / waits).op("ArgMax", axis=1)
+
+
+def _choices(logits: Tensor, actions: Actions, sampled: bool) -> tuple[Tensor, Tensor]:
+    """The choices made, and the chance of every choice. A masked one's logit is minus infinity."""
+    stops = np.cumsum(actions.choices)
+    heads = [logits.columns(start, stop) for start, stop in zip(stops - actions.choices, stops, strict=True)]
+    chances = [head.op("Softmax") for head in heads]
+    taken = [_draw(head) for head in chances] if sampled else [head.op("ArgMax", axis=1) for head in heads]
+    return side_by_side(taken).cast(float) + actions.low[: len(heads)], side_by_side(chances)
+
+
 def _epsilon_greedy(q: Tensor, epsilon: float, observed: Observed, actions: Actions) -> Tensor:
     def uniform(flags: Tensor) -> Tensor:
         return flags.cast("f4") / flags.cast("f4").sum(1).reshape(1)
@@ -36,7 +51,7 @@ def _epsilon_greedy(q: Tensor, epsilon: float, observed: Observed, actions: Acti
     allowed = _allowed(q, observed, np.float64)
     best, legal = allowed.op("Equal", allowed.op("ReduceMax", axes=[1])), allowed.op("Greater", -np.inf)
     chances = uniform(legal) * np.float32(epsilon) + uniform(best) * np.float32(1 - epsilon)
-    return draw(chances) + int(actions.low[0])
+    return _draw(chances) + int(actions.low[0])
 
 
 def _dqn(agent: DQN, observed: Observed) -> Answers:
@@ -73,7 +88,7 @@ def _policy_gradient(agent: PolicyGradientAgent, observed: Observed, sampled: bo
     means, taken, answers = shared + actions.count, [], {}
     if actions.count:
         logits = _allowed(outputs.columns(shared, means), observed, np.float32)
-        made, answers["probabilities"] = choices(logits, actions, sampled)
+        made, answers["probabilities"] = _choices(logits, actions, sampled)
         taken.append(made)
     if actions.amounts:
         spread = None

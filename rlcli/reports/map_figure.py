@@ -1,5 +1,6 @@
 """Drawing a map: the values, then each component of the action, over one or two dimensions."""
 
+from itertools import zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -27,9 +28,8 @@ class _Quantity(NamedTuple):
 
 def _quantities(found: Map) -> list[_Quantity]:
     shown = [] if found.values is None else [_Quantity("Value", found.values, None)]
-    for index, data in enumerate(found.actions):
-        title = f"Greedy action[{index}]" if len(found.actions) > 1 else "Greedy action"
-        shown.append(_Quantity(title, data, found.choices[index] if found.choices else None))
+    for name, data, labels in zip_longest(found.names, found.actions, found.choices):
+        shown.append(_Quantity(f"Greedy {name}", data, labels))
     return shown
 
 

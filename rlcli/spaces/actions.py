@@ -115,6 +115,10 @@ class Actions:
     def allows(self, mask: np.ndarray, row: list[float]) -> bool:
         return bool(mask[self.places(row)].all())
 
+    def leaves_a_choice(self, masks: np.ndarray) -> bool:
+        """Whether each of these rows allows something for every component."""
+        return bool(np.logical_or.reduceat(masks, np.cumsum(self.choices) - self.choices, axis=-1).all())
+
     def encode_mask(self, mask: Any) -> np.ndarray:
         """One flag for each choice of each component, from `info["action_mask"]`."""
         return np.asarray(self.arranged(mask) != 0)
