@@ -96,11 +96,13 @@ def part_of(action, name):
 
 
 @pytest.mark.parametrize(
-    "agent", ["ppo", "reinforce", "actor-critic", {"name": "actor-critic", "critic": "q"}]
+    ("agent", "least"),
+    [("ppo", 9.3), ("reinforce", 7.5), ("actor-critic", 7.5), ({"name": "actor-critic", "critic": "q"}, 7.5)],
 )
-def test_a_choice_and_an_amount_are_learned(agent):
+def test_a_choice_and_an_amount_are_learned(agent, least):
+    """The right choice with any one amount earns 7."""
     result = train(Hybrid, agent, 20_000, eval={"episodes": 10})
-    assert result.mean_return > 7.9 and result.random_return < 4
+    assert result.mean_return > least and result.random_return < 4
 
 
 def test_the_order_of_keys_changes_nothing():

@@ -93,7 +93,7 @@ def _policy_gradient(agent: PolicyGradientAgent, observed: Observed, sampled: bo
     if actions.amounts:
         spread = None
         if sampled:
-            spread = agent.settings.initial_std * np.exp(agent.actor.weights.state()["named"]["constants"])
+            spread = agent.initial_std * np.exp(agent.actor.weights.state()["named"]["constants"])
         taken.append(amounts(outputs.columns(means, means + actions.amounts), spread, actions))
     answers = {"action": side_by_side(taken), **answers}
     if agent.critic or shared:
