@@ -141,6 +141,21 @@ def test_a_rule_may_keep_state_spoil_its_observation_or_read_the_mask():
     )
 
 
+def test_a_rule_and_a_trace_take_an_action_with_parts():
+    space = gym.spaces.Dict(size=gym.spaces.Box(0, 9, (2,)), stock=Shop.action_space)
+
+    def scored(rule):
+        return rlcli.evaluate(
+            rule, env=lambda: gym.wrappers.TransformAction(Shop(), lambda a: a["stock"], space), trace="t.csv"
+        )
+
+    assert scored(lambda seen: {"stock": perfect(seen), "size": [0.5, 9]}).success_rate == 1
+    row = next(csv.DictReader(Path("t.csv").read_text().splitlines()))
+    assert (row["action_size_0"], row["action_size_1"]) == ("0.5", "9.0") and row["action_stock"] in "12"
+    with pytest.raises(rlcli.InputError, match=r"whose \['size'\] is not made of numbers"):
+        scored(lambda _: {"stock": 1})
+
+
 def test_baselines_share_an_environment_that_allows_one_copy():
     found = rlcli.evaluate("random", env=cases.OneLicence, baselines=[lambda _: 0, lambda _: 1], episodes=3)
     assert len(found.baselines) == 2

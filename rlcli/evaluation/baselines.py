@@ -18,7 +18,8 @@ from rlcli.envs.describe import summary
 from rlcli.envs.masks import mask_in
 from rlcli.errors import InputError
 from rlcli.evaluation.playing import Actor, RandomActor
-from rlcli.spaces import Spaces
+from rlcli.spaces import Actions, Spaces
+from rlcli.spaces.descriptions import assembled
 
 RANDOM = "random"
 
@@ -86,12 +87,6 @@ class _Ruled(Actor):
     def __init__(self, name: str, rule: Rule, env: Any, spaces: Spaces) -> None:
         self.spaces, self._name, self._rule, self._env = spaces, name, rule, env
         self._unused = np.zeros((1, spaces.actions.width), np.float32)
-        actions = spaces.actions
-        slack = _ROUNDING * actions.continuous
-        self._low, self._high = (
-            actions.low - slack * (1 + abs(actions.low)),
-            actions.high + slack * (1 + abs(actions.high)),
-        )
 
     def act(self, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._unused
@@ -110,7 +105,9 @@ class _Ruled(Actor):
         actions = self.spaces.actions
         given = None if actions.continuous else mask_in(self._info)
         mask = np.ones(actions.count, bool) if given is None else actions.encode_mask(given)
-        extra = {"mask": mask.copy()} if self._wants_mask and mask.size else {}
+        extra = {}
+        if self._wants_mask and mask.size:
+            extra["mask"] = copy.deepcopy(given if actions.members and given is not None else mask)
         # A copy, since the observation may be the environment's own state.
         chosen = self._call(self._choose, copy.deepcopy(self._observation), **extra)
         result = self._env.step(self._checked(chosen, None if given is None else mask))
@@ -133,29 +130,35 @@ class _Ruled(Actor):
             raise self._failure(f"raised {type(error).__name__} ({error})", fix) from error
 
     def _checked(self, chosen: Any, mask: np.ndarray | None) -> Any:
-        """`chosen` in the type of the action space."""
-        actions, array = self.spaces.actions, np.array(None)
-        with suppress(ValueError, TypeError, RuntimeError):
-            array = np.asarray(chosen)
-        flat, problem = array.ravel(), None
-        if array.dtype.kind not in "biuf":
-            problem = "which is not made of numbers"
-        elif not (array.shape == actions.shape or array.size == actions.width == 1):
-            problem = f"which has shape {array.shape}"
-        elif not np.isfinite(flat).all():
-            problem = "which is not finite"
-        elif not ((self._low <= flat) & (flat <= self._high)).all():
-            problem = "which is out of bounds"
-        elif not actions.continuous and (flat % 1).any():
-            problem = "which is not whole"
-        if problem:
-            space = summary(self.spaces.description["action"])
-            raise self._failure(
-                f"returned {reprlib.repr(chosen)}, {problem}", f"Return an action in {space}."
-            )
-        if mask is not None and not actions.allows(mask, (flat - actions.low).tolist()):
+        """`chosen` in the types of the action space."""
+        actions, space, values = self.spaces.actions, self.spaces.description["action"], {}
+        for part in actions.parts:
+            array = np.array(None)
+            with suppress(LookupError, ValueError, TypeError, RuntimeError):
+                array = np.asarray(part.pick(chosen))
+            if problem := _problem(array, part.space):
+                which = "whose " + "".join(f"[{key!r}]" for key in part.path) if part.path else "which"
+                what = f"returned {reprlib.repr(chosen)}, {which} {problem}"
+                raise self._failure(what, f"Return an action in {summary(space)}.")
+            own = part.space
+            typed = array.ravel().clip(own.low, own.high).astype(own.dtype).reshape(own.shape)
+            values[part.path] = int(typed) if own.kind == "Discrete" else typed
+        action = assembled(space, values)
+        if mask is not None and not actions.allows(mask, (actions.numbers(action) - actions.low).tolist()):
             fix = "Declare it as rule(observation, mask), and choose an action whose flag in mask is true."
             raise self._failure(f"returned {reprlib.repr(chosen)}, which the action mask forbids", fix)
-        if actions.kind == "Discrete":
-            return int(flat[0])
-        return flat.clip(actions.low, actions.high).astype(actions.dtype).reshape(actions.shape)
+        return action
+
+
+def _problem(array: np.ndarray, space: Actions) -> str | None:
+    """Why `array` is not in a space that has no parts."""
+    if array.dtype.kind not in "biuf":
+        return "is not made of numbers"
+    if not (array.shape == space.shape or array.size == space.width == 1):
+        return f"has shape {array.shape}"
+    if not np.isfinite(flat := array.ravel().astype(float)).all():
+        return "is not finite"
+    slack = _ROUNDING * (1 + abs(flat)) if space.continuous else 0
+    if ((flat + slack < space.low) | (flat - slack > space.high)).any():
+        return "is out of bounds"
+    return "is not whole" if not space.continuous and (flat % 1).any() else None

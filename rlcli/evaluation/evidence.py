@@ -28,7 +28,9 @@ def _whole_text(value: object) -> str:
 
 def _cells(key: object, value: Any) -> Iterator[tuple[str, bool | int | float | str]]:
     """The numbers and texts under one key of `info`. Those of a mapping within it are named `outer.inner`."""
-    if isinstance(value, np.ndarray | np.generic) and value.size == 1 and key not in _MASKS:
+    if key in _MASKS:
+        return
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
         value = value.item()
     if isinstance(value, dict):
         for inner, part in value.items():
@@ -94,8 +96,9 @@ class Trace:
         self._leaves = [leaf for leaf in spaces.observations.leaves if leaf.size <= MOST_COLUMNS]
         seen = [("_".join(map(str, ("observation", *leaf.path))), leaf.shape) for leaf in self._leaves]
         seen += [("mask", (width,))] if (width := spaces.actions.mask_width) else []
+        acted = [("_".join(map(str, ("action", *path))), own.shape) for path, own, _ in spaces.actions.parts]
         parts = [
-            *((name, ()) for name in ("episode", "seed", "step")), *seen, ("action", spaces.actions.shape),
+            *((name, ()) for name in ("episode", "seed", "step")), *seen, *acted,
             *((name, ()) for name in ("reward", "terminated", "truncated")),
             *((f"next_{name}", shape) for name, shape in seen),
         ]  # fmt: skip
@@ -125,7 +128,8 @@ class Trace:
         return result
 
     def step(self, action: Any) -> Any:
-        taken = np.ravel(action).tolist()  # first, since the environment may change it in place
+        # First, since the environment may change it in place.
+        taken = [cell for part in self._actions.parts for cell in np.ravel(part.pick(action)).tolist()]
         observation, reward, terminated, truncated, info = result = checked_step(self._env.step(action))
         after, cut = self._seen(observation, info), self._steps + 1 == self._cap and not terminated
         place = (self._episode, self._seed, self._steps)
