@@ -1,5 +1,6 @@
 """Tuple and Dict actions: choices and amounts together."""
 
+import csv
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from fixtures.many import final
 from gymnasium import spaces
 
 import rlcli
+from rlcli.agents.base import Agent
 from rlcli.envs.describe import describe
 from rlcli.spaces import Actions
 
@@ -243,6 +245,56 @@ def test_the_values_of_a_random_and_of_a_stored_policy(agent):
 def test_an_agent_that_cannot_serve_names_those_that_can(agent):
     with pytest.raises(rlcli.InputError, match=r"Dict.*ppo, actor-critic or reinforce"):
         train(Hybrid, agent)
+
+
+def test_a_rule_and_a_trace_follow_the_masks():
+    def rule(observation, mask):
+        reach = 5 + mask["arm"][0].argmax()
+        return {"tool": mask["tool"].argmax() - 1, "push": [3, 100], "arm": (0, reach), "lamp": ([1],)}
+
+    result = rlcli.evaluate(train(), episodes=2, baselines=[rule], trace="steps.csv")
+    assert 14 <= result.to_dict()["baselines"][0]["mean_return"] <= 21
+    with Path("steps.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 14
+    for row in rows:
+        assert float(row["reward"]) == pytest.approx(int(row["action_tool"]) + float(row["action_push_0"]))
+
+
+class Coin(Hybrid):
+    def reward(self, action):
+        return self.np_random.normal(1e-3 * action["choice"])
+
+
+@pytest.mark.parametrize(("spread", "collapsed"), [(1e-4, True), (0.5, False)])
+def test_the_diagnosis_sees_a_collapse(spread, collapsed):
+    result = train(Coin, PPO | {"initial_std": spread}, 200, eval={"episodes": 20})
+    assert "has not learned" in result.diagnosis[0]
+    assert ("entropy collapsed" in " ".join(result.diagnosis)) == collapsed
+
+
+class Constant(Agent):
+    row = (1, 0.6)
+
+    def act(self, observations, masks):
+        return [self.row] * len(observations)
+
+    def choose(self, observations, masks, rng):
+        return self.act(observations, masks)
+
+    def observe(self, step):
+        pass
+
+
+class AmountFirst(Constant):
+    row = (0.6, 1)
+
+
+def test_a_users_agent_returns_choices_and_then_amounts():
+    action = rlcli.load(train(Hybrid, f"{__file__}:Constant")).act(np.float32([0]))
+    assert action == {"choice": 1, "amount": 40}
+    with pytest.raises(rlcli.InputError, match=r"indices below \[2\], then finite numbers"):
+        train(Hybrid, f"{__file__}:AmountFirst")
 
 
 def test_a_map_shows_the_parts():
