@@ -29,6 +29,12 @@ def _in_a_scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
+def as_another_user(tmp_path_factory, monkeypatch):
+    """Call it to forget what has been trained with."""
+    return lambda: monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+
+
+@pytest.fixture
 def cli():
     """Runs the real command in a new process, and checks its exit status."""
 

@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GUIDE = ROOT / "docs" / "guide.md"
 SHORTER = {"--seeds": "2", "--trials": "2", "--fresh-seeds": "2"}
 
 
@@ -21,7 +22,11 @@ def commands(page):
     """Each command shown, but for those with a placeholder such as RUN."""
     lines = [line for block in blocks(page) for line in block.splitlines() if line.startswith("rlcli ")]
     shown = [shlex.split(line, comments=True)[1:] for line in lines]
-    return [words for words in shown if not any(word.isupper() for word in words)]
+    return [
+        words
+        for words in shown
+        if not any(re.search(r"\b(RUN|CONFIG)\b", word) or word.isupper() for word in words)
+    ]
 
 
 def shortened(words):
@@ -35,12 +40,29 @@ def shortened(words):
     return [SHORTER.get(before, word) for before, word in zip(["", *words], words, strict=False)]
 
 
-@pytest.mark.parametrize("page", list(filter(commands, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if commands(page) and page != GUIDE], ids=lambda page: page.name
+)
 def test_the_commands_of_a_page_run_in_order(cli, page):
     for folder in ("configs", "examples"):
         shutil.copytree(ROOT / folder, folder)
     for words in commands(page):
         assert cli(*shortened(words)).out
+
+
+def test_the_guide_runs_as_it_is_written_but_for_the_clock(cli):
+    """A number of steps stands in for each time budget, so that a slow machine learns as much."""
+    pytest.importorskip("onnxruntime")
+    shutil.copytree(ROOT / "examples", "examples")
+    train, evaluate, tune, compare, export = commands(GUIDE)
+    first = cli(*train, "steps=60000", "stop.seconds=600", "--json").json
+    assert first["diagnosis"] == [] and first["train_return"] > 0 > first["random_return"]
+    assert "The policy is better than examples/battery/rules.py:timer" in cli(*evaluate).out
+    assert len(Path("days.csv").read_text().splitlines()) == 2401
+    cli(*tune, "steps=30000", "stop.seconds=600")
+    scores = {group["name"]: group["mean_return"] for group in cli(*compare, "--json").json["groups"]}
+    assert scores["dearer"] > scores["battery"]
+    assert "ONNX Runtime agrees" in cli(*export).out
 
 
 def test_the_python_example_runs(capsys):

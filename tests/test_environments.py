@@ -124,7 +124,7 @@ def test_every_kind_of_action_is_learned_and_stays_in_its_space(name, kind):
         ("dqn", None, spaces.Box(-1, 1, (1,)), "needs a Discrete action space.*Use ppo"),
         ("q-learning", None, spaces.MultiBinary(2), "needs a Discrete action space"),
         ("ppo", spaces.Dict(words=spaces.Text(5)), None, r"cannot use Text.*env\.wrappers"),
-        ("ppo", None, spaces.Tuple([spaces.Discrete(2)]), "cannot use Tuple.* in an action space"),
+        ("ppo", None, spaces.Tuple([spaces.Text(2)]), "cannot use Text.* in an action space"),
         ("ppo", spaces.Discrete(2**30), None, "more than 16,777,216 values"),
     ],
 )
@@ -168,7 +168,7 @@ gym.register("Hall-v0", entry_point=Hall, max_episode_steps=4)
     ],
     ids=["module", "file"],
 )
-def test_a_users_code_is_found_from_any_folder_and_later_needs_trust(cli, env):
+def test_a_users_code_is_found_from_any_folder_and_later_needs_trust(cli, env, as_another_user):
     for folder in ("project", "elsewhere", "later"):
         Path(folder).mkdir()
     Path("project/halls.py").write_text(USERS_FILE)
@@ -179,6 +179,7 @@ def test_a_users_code_is_found_from_any_folder_and_later_needs_trust(cli, env):
     bare = {"PYTHONPATH": ""}
     trained = cli("train", "../project/job.yaml", "--out", "../run", "--json", cwd="elsewhere", env=bare)
     assert trained.json["mean_return"] == 20
+    as_another_user()
     with pytest.raises(rlcli.InputError, match=r"(?s)halls.*--trust"):
         rlcli.evaluate("run")
     assert rlcli.load("run").act(0) in (0, 1)
@@ -230,11 +231,11 @@ def test_a_mistake_in_naming_an_environment_gets_its_fix(env, message):
     assert not Path("runs").exists()
 
 
-def test_one_instance_cannot_serve_as_every_copy():
+def test_one_instance_serves_as_the_only_copy():
     env = Noise()
-    for given in (env, lambda: env):
-        with pytest.raises(rlcli.InputError, match="new one at each call"):
-            train("dqn", given, 10)
+    with pytest.raises(rlcli.InputError, match="takes a function that makes the environment"):
+        train("dqn", env, 50)
+    assert train("dqn", lambda: env, 50).status == "finished"
 
 
 @pytest.mark.parametrize("word", ["no", "false", '"false"', "'No'", "off", "0"])
@@ -317,4 +318,4 @@ def test_a_failure_in_a_subprocess_reaches_the_user(fate, message):
             raise OSError("the sensor broke")
 
     with pytest.raises(Exception, match=message):
-        train("dqn", Fragile, 10, env={"subprocess": True})
+        train("dqn", Fragile, 50, env={"subprocess": True})

@@ -153,7 +153,7 @@ def test_an_installed_agent_goes_by_name_and_needs_no_trust(monkeypatch):
     monkeypatch.syspath_prepend(Path("site").absolute())
     run = rlcli.train(BASE | {"agent": "always-left"})
     assert max(rlcli.evaluate(run, episodes=5).returns) < 13
-    assert type(rlcli.load(rlcli.train(BASE | {"agent": "dqn"})).agent).__name__ == "DQN"
+    assert type(rlcli.load(rlcli.train(BASE | {"agent": "dqn", "steps": 1100})).agent).__name__ == "DQN"
     for name, cause in [("always-lef", "Did you mean 'always-left'"), ("gone", "correct its entry point")]:
         with pytest.raises(rlcli.InputError, match=cause):
             rlcli.train(BASE | {"agent": name})

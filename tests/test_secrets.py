@@ -70,25 +70,25 @@ def test_a_study_keeps_no_secret_and_takes_it_again():
     assert not leaks()
 
 
-def test_a_variable_is_stored_unexpanded_and_needs_trust_from_anyone_else(monkeypatch):
+def test_a_variable_is_stored_unexpanded_and_needs_trust_from_anyone_else(monkeypatch, as_another_user):
     with pytest.raises(rlcli.InputError, match="variable FEED_KEY, which is not set"):
         rlcli.train("c.yaml", ["env.kwargs.api_key=${FEED_KEY}"])
     monkeypatch.setenv("FEED_KEY", KEY)
     rlcli.train("c.yaml", ["env.kwargs.api_key=${FEED_KEY}"], out="run")
     assert rlcli.evaluate("run", episodes=1).mean_return > 0
     assert "${FEED_KEY}" in Path("run/config.yaml").read_text() and not leaks()
-    monkeypatch.setenv("XDG_DATA_HOME", str(Path("another user").resolve()))
+    as_another_user()
     with pytest.raises(NeedsTrust, match=r"\$\{FEED_KEY\}"):
         rlcli.evaluate("run")
 
 
-def test_a_users_own_runs_need_no_trust_but_trusting_another_is_not_remembered(monkeypatch):
+def test_a_users_own_runs_need_no_trust_but_trusting_another_is_not_remembered(as_another_user):
     config = tiny.config(env=f"{shutil.copy(cases.__file__, 'mine.py')}:Pick")
     tiny.train("run", config, stop_at=100)
     rlcli.evaluate(rlcli.resume("run"), episodes=1)
     rlcli.train("run/config.yaml")
 
-    monkeypatch.setenv("XDG_DATA_HOME", str(Path("another user").resolve()))
+    as_another_user()
     rlcli.train("run/config.yaml", trust=True)
     rlcli.resume("run", steps=260, trust=True)
     with pytest.raises(NeedsTrust):

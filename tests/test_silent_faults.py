@@ -85,9 +85,9 @@ def test_no_step_spans_a_reset(name, copies, limit, monkeypatch):
 
     monkeypatch.setattr(kind, "observe", spy)
     make = partial(Corridor, (1,) * (9 if limit else 3))
-    result = train(name, make, 12 * copies, copies, {"max_episode_steps": limit}, log={"every": 3 * copies})
-    assert seen == [[[s] * copies, [s + 1] * copies] for s in (0, 1, 2) * 4]
-    assert [row["rollout/ep_len_mean"] for row in metrics(result)] == [3] * 4
+    result = train(name, make, 24 * copies, copies, {"max_episode_steps": limit}, log={"every": 3 * copies})
+    assert seen == [[[s] * copies, [s + 1] * copies] for s in (0, 1, 2) * 8]
+    assert [row["rollout/ep_len_mean"] for row in metrics(result)] == [3] * 8
 
 
 class InPlace(gym.Wrapper):

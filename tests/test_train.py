@@ -77,7 +77,7 @@ def test_numbers_in_info_are_logged_as_means():
 def test_an_evaluation_without_a_time_limit_stops_at_the_cap_and_says_so():
     watcher, said = Watcher(), []
     watcher.notice = said.append
-    config = tiny.config(env="CliffWalking-v1", steps=20, eval={"episodes": 1, "max_steps": 12})
+    config = tiny.config(env="CliffWalking-v1", steps=25, eval={"episodes": 1, "max_steps": 12})
     assert tiny.rows(rlcli.train(config, watcher=watcher))[-1]["eval/mean_ep_length"] == 12
     assert any("stop at 12 steps" in text for text in said)
 

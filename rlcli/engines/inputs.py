@@ -13,6 +13,7 @@ from rlcli.state import Stateful
 LIMIT = 10.0  # standard deviations at which a normalised number is clipped
 COUNT, MEAN, SQUARES, SCALE = range(4)  # the rows of `Inputs.moments`
 
+UNSEEN = np.finfo(float).max  # finite, since a checkpoint's policy must be
 _SETTLED = 1e9  # a count of rows, against which further ones weigh nothing
 _CELL_SPREAD = 0.5  # that of a flag which is up half of the time, so that all boards reach a CNN at one size
 _SAME_UNIT = 10.0  # a cell this many times quieter than its channel's loudest may well be in another unit
@@ -31,7 +32,7 @@ class Inputs(Stateful):
         self.pixels = sum(image.size for image in self._standardized)
         self.moments = np.zeros((4, self.pixels + layout.bytes + layout.reals))
         self.moments[SCALE] = 1
-        self.extremes = np.outer([np.inf, -np.inf], self.moments[SCALE])  # the least and the most seen
+        self.extremes = np.outer([UNSEEN, -UNSEEN], self.moments[SCALE])  # the least and the most seen
         self.size = layout.bytes + layout.reals + int(layout.classes.sum())
         self.width = self.pixels + self.size + sum(image.words for image in self._packed)
         self._limit = LIMIT if normalize else np.inf

@@ -60,7 +60,7 @@ class ResumableEnvironments(Environments, Source):
         for copy, episode in zip(self.copies, state["episodes"], strict=True):
             seen = state["observations"][copy.index]
             same = self._replay(copy, episode) and self.observations[copy.index].tobytes() == seen.tobytes()
-            doubt: str | None = "the checkpoint does not hold its state"
+            doubt = None
             if episode["snapshot"]:
                 doubt, simulated = self._put_back(copy, episode)
                 if not (same or doubt or simulated):

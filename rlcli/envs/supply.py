@@ -46,15 +46,21 @@ class ScoringCopy:
     def _note_when_new(self) -> None:
         self._when_new = digest_of(Inventory(self.env).items)
 
-    def as_new(self) -> gym.Env:
+    def comes_back_as_new(self) -> bool:
+        """Whether a reset undoes all that playing has done to it."""
+        if self.env is None:
+            return False
         with global_generators(0):
-            if self.env is not None:
-                self.env.reset(seed=0)
-                if digest_of(Inventory(self.env).items) == self._when_new:
-                    return self.env
+            self.env.reset(seed=0)
+        return digest_of(Inventory(self.env).items) == self._when_new
+
+    def as_new(self) -> gym.Env:
+        if not self.comes_back_as_new():
             self.close()
             self.env = self.recipe.make(self._use)
-            self.env.reset(seed=0)
+            with global_generators(0):
+                self.env.reset(seed=0)
+        assert self.env is not None
         return self.env
 
     def close(self) -> None:

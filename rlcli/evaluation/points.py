@@ -20,7 +20,7 @@ def _measured(policy: Policy) -> dict[tuple[Any, ...], np.ndarray]:
     if isinstance(agent, LinearVFA):
         leaves, (least, most) = agent.function.columns.leaves, agent.function.bounds
         typical = (least + most) / 2
-    elif isinstance(agent, NeuralAgent) and np.isfinite(agent.inputs.extremes).all():
+    elif isinstance(agent, NeuralAgent) and np.less_equal(*agent.inputs.extremes).all():
         leaves, (least, most) = agent.inputs.measured, agent.inputs.extremes
         typical = agent.inputs.moments[MEAN] if agent.inputs.normalize else (least + most) / 2
     else:

@@ -82,6 +82,12 @@ class RunEnvironments:
             other.close()
         return wanted.as_new()
 
+    def restore(self, state: State) -> Restored:
+        restored = self.source.restore(state)
+        if state["episodes"][0]["snapshot"] or self.like_training.comes_back_as_new():
+            return restored
+        return restored._replace(doubt="something outlives reset, and the checkpoint does not hold it")
+
     def take_back(self) -> Restored:
         lent, self.lent = self.state(), None
         if self.validates:

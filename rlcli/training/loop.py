@@ -56,7 +56,7 @@ class Loop:
 
     def restore(self, stored: Checkpoint, best: Path) -> None:
         state, run, self._fresh = stored.state, self.run, False
-        restored = self.envs.source.restore(state["envs"])
+        restored = self.envs.restore(state["envs"])
         with reading(stored.path):
             self.agent.restore(state)
             self.progress.restore(state["progress"])

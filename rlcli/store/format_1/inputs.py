@@ -24,5 +24,5 @@ def migrate(header: dict[str, Any], state: State) -> None:
     if isinstance(inputs, dict) and inputs.keys() == {"moments"}:
         count, mean, squares, _ = np.asarray(inputs["moments"])
         # The range of a uniform distribution with this mean and spread stands in.
-        reach = np.where(count > 0, np.sqrt(3 * squares / np.maximum(count, 1)), -np.inf)
+        reach = np.where(count > 0, np.sqrt(3 * squares / np.maximum(count, 1)), -np.finfo(float).max)
         inputs["extremes"] = np.array([mean - reach, mean + reach])
