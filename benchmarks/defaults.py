@@ -3,7 +3,8 @@
     python benchmarks/defaults.py
     python benchmarks/defaults.py --agents dqn --tasks cartpole docking --seeds 5 agent.lr=1e-3
 
-Scores are the final greedy policy's mean return, with the task's reward scale divided out. The
+Scores are the final greedy policy's mean return, with the task's reward scale divided out: rlcli's
+runs get eval.actions=greedy, as Stable-Baselines3 acts, unless an override says otherwise. The
 random policy's and Stable-Baselines3's are cached in benchmarks/.results/defaults/.
 """
 
@@ -28,7 +29,8 @@ from suite import AGENTS, TASKS, Task
 from tables import markdown
 from venvs import HERE, RESULTS, add_peers_dir_option, peer_python
 
-SB3_AGENTS = ("dqn", "ppo")
+ALL_AGENTS = (*AGENTS, "sac")
+SB3_AGENTS = ("dqn", "ppo", "sac")
 BASELINE_SEEDS = (0, 1, 2)
 SIGNIFICANCE = 0.05
 QUIET = ("eval.every=null", "eval.episodes=1")  # saves time, and changes nothing that is learned
@@ -117,7 +119,7 @@ def table_row(name: str, agent: str, runs: list[Future]) -> list[str]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings for rlcli's runs")
-    parser.add_argument("--agents", nargs="+", choices=AGENTS, default=AGENTS)
+    parser.add_argument("--agents", nargs="+", choices=ALL_AGENTS, default=ALL_AGENTS)
     parser.add_argument("--tasks", nargs="+", default=[""], help="names, or their beginnings")
     parser.add_argument("--held-back", action="store_true", help="the tasks that are not for tuning")
     parser.add_argument("--seed", type=int, default=0, help="rlcli's first seed")
@@ -138,7 +140,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     pairs = [(name, agent) for name in args.tasks for agent in args.agents if agent in TASKS[name].agents]
-    baselines = {cache_file(name, "random"): partial(random_scores, name) for name in args.tasks}
+    baselines = {cache_file(name, "random"): partial(random_scores, name) for name, _ in pairs}
     for name, agent in pairs:
         file = cache_file(name, f"sb3-{agent}")
         if agent in SB3_AGENTS and not args.cached_only and not file.exists():
@@ -146,7 +148,7 @@ def main() -> None:
 
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     seeds = range(args.seed, args.seed + args.seeds)
-    overrides = [*QUIET, *args.overrides]
+    overrides = [*QUIET, "eval.actions=greedy", *args.overrides]
     with ProcessPoolExecutor(args.jobs, mp_context=get_context("spawn")) as pool:
         fills = [pool.submit(fill_cache, *baseline) for baseline in baselines.items()]
         runs = {

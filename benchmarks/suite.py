@@ -60,6 +60,11 @@ def _scaled(env: str, obs: float, reward: float, agents: tuple[str, ...] = AGENT
     return {f"{env.lower()}-o{obs:g}-r{reward:g}": task}
 
 
+def _for_sac(env: str, **more: Any) -> Task:
+    """SAC is for tasks whose steps are dear, so it gets few."""
+    return Task(env, 5000, episodes=20, agents=("sac",), **more)
+
+
 TASKS = {
     "cartpole": Task("CartPole-v1", 50_000),
     "acrobot": Task("Acrobot-v1", 50_000),
@@ -77,4 +82,10 @@ TASKS = {
     "mountaincar": Task("MountainCar-v0", 100_000, agents=("dqn", "linear-vfa")),
     "inventory": Task("Inventory", 30_000, held_back=True),
     "cliffwalking": Task("CliffWalking-v1", 50_000, episodes=1000, max_episode_steps=200, held_back=True),
+    "sac-pendulum": _for_sac("Pendulum-v1"),
+    "sac-mountaincar": _for_sac("MountainCarContinuous-v0"),
+    "sac-thermostat-o1000-r0.001": _for_sac("Thermostat", kwargs={"obs_scale": 1000, "reward_scale": 0.001}),
+    "sac-reacher": _for_sac("Reacher-v5"),
+    "sac-double-pendulum": _for_sac("InvertedDoublePendulum-v5", held_back=True),
+    "sac-pusher": _for_sac("Pusher-v5", held_back=True),
 }

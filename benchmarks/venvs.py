@@ -12,6 +12,7 @@ RESULTS = HERE / ".results"
 # Each inner list is one `pip install`. torch goes first, so that SB3 and SBX run the same one.
 TORCH = ["torch==2.13.0"]
 SB3 = "stable-baselines3==2.9.2"
+MUJOCO = "gymnasium[mujoco]"
 RLCLI_DEPENDENCIES = tomllib.loads((HERE.parent / "pyproject.toml").read_text())["project"]["dependencies"]
 ENVIRONMENTS = [
     "gym-anytrading==2.0.0",
@@ -27,8 +28,9 @@ ENVIRONMENTS = [
     "popgym==1.0.7",
 ]
 INSTALLS = {
-    "sb3": [TORCH, [SB3, "ale-py", "opencv-python-headless", "box2d", "pygame-ce"]],
-    "sbx": [TORCH, ["sbx-rl==0.28.*"]],
+    "sb3": [TORCH, [SB3, "sb3-contrib", MUJOCO, "ale-py", "opencv-python-headless", "box2d", "pygame-ce"]],
+    "sbx": [TORCH, ["sbx-rl==0.28.*", MUJOCO]],
+    "rltools": [["rltools", MUJOCO]],  # compiles C++ at first use, against the system's OpenBLAS
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
     "mushroom": [["mushroom-rl==1.10.*", "gymnasium"]],  # pins its own torch
     "third-party": [

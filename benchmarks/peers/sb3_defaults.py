@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from gymnasium.spaces import Dict, Discrete
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.base_class import BaseAlgorithm
 from suite import TASKS, Task
 
@@ -17,7 +17,8 @@ def train(task: Task, agent: str, seed: int) -> BaseAlgorithm:
     torch.distributions.Distribution.set_default_validate_args(False)
     env = task.make()
     policy = "MultiInputPolicy" if isinstance(env.observation_space, Dict) else "MlpPolicy"
-    return {"dqn": DQN, "ppo": PPO}[agent](policy, env, seed=seed, device="cpu").learn(task.steps)
+    algorithm = {"dqn": DQN, "ppo": PPO, "sac": SAC}[agent]
+    return algorithm(policy, env, seed=seed, device="cpu").learn(task.steps)
 
 
 def score(task: Task, model: BaseAlgorithm, greedy: bool = True) -> float:
