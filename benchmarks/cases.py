@@ -10,6 +10,7 @@ Medians = dict[str, dict[str, float]]  # a run's name -> a measure -> its median
 
 PRESET = HERE.parent / "configs" / "dqn_cartpole.yaml"
 DEEP_PEERS = ("sb3", "sbx", "rejax")
+SAC_PEERS = ("rltools", "sbx", "sb3")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def steady_share(medians: Medians) -> float:
 def cpu_workloads() -> dict[str, Workload]:
     a, b, c = (sides(name, name, DEEP_PEERS) for name in "ABC")
     e = sides("E", "E", ("mushroom",))
+    recurrent = {name: run for name, run in sides("J", "J", ("sb3",)).items() if run.program != "floor"}
     preset = Run("rlcli", PRESET)
     ten_seeds = replace(preset, arguments=("--seeds", "10"))
 
@@ -97,6 +99,9 @@ def cpu_workloads() -> dict[str, Workload]:
                 Target("the preset's return", lambda medians: medians["F/rlcli"]["mean_return"], 475),
             ],
         ),
+        "G": Workload(sides("G", "G", SAC_PEERS), [over("G", "rltools", 1), over("G", "sb3", 15)]),
+        "H": Workload(sides("H", "H", SAC_PEERS), [over("H", "rltools", 1)]),
+        "J": Workload(recurrent, [over("J", "sb3", 10)]),
         "B10": longer("B", b),
         "C10": longer("C", c),
         "A-torch": on_torch("A", a),

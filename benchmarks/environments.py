@@ -127,3 +127,10 @@ class Inventory(ScaledEnv):
         angle = 2 * math.pi * (self.time + 1) / 7
         self.state = stock, order, math.sin(angle), math.cos(angle)
         return 5 * sold - 2 * order - 0.4 * stock, False
+
+
+def cartpole_without_velocities() -> gym.Env:
+    """The positions alone, so that one observation is not the state."""
+    env = gym.make("CartPole-v1")
+    positions = gym.spaces.Box(env.observation_space.low[::2], env.observation_space.high[::2])
+    return gym.wrappers.TransformObservation(env, lambda observation: observation[::2], positions)

@@ -30,7 +30,10 @@ def peak_flops_per_second(size: int = 768, tries: int = 30) -> float:
 
 def seconds_per_step(env: gym.Env, duration: float = 1.0) -> float:
     """Under a random policy, resets included."""
-    actions = np.random.default_rng(0).integers(env.action_space.n, size=500).tolist()
+    env.action_space.seed(0)
+    actions = [env.action_space.sample() for _ in range(500)]
+    if isinstance(env.action_space, gym.spaces.Discrete):
+        actions = list(map(int, actions))
     env.reset(seed=0)
     steps, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < duration:
@@ -59,14 +62,21 @@ def total_flops(config: Config, env: gym.Env) -> float:
     if agent["name"] == "linear-vfa":
         return 0.0
 
-    def passes(outputs: int, forward: float, backward: float) -> float:
-        layers = layer_flops(env.observation_space.shape, agent, outputs)
+    def passes(outputs: int, forward: float, backward: float, more_inputs: int = 0) -> float:
+        first, *rest = env.observation_space.shape
+        layers = layer_flops((first + more_inputs, *rest), agent, outputs)
         return forward * sum(layers) + backward * (2 * sum(layers) - layers[0])  # no gradient for the input
 
-    actions = int(env.action_space.n)
-    if agent["name"] == "dqn":
+    if "learning_starts" in agent:
         learning = steps - agent["learning_starts"]
         samples = learning / agent["train_every"] * agent["updates"] * agent["batch_size"]
+    if (
+        agent["name"] == "sac"
+    ):  # a critic is passed through as a target, for its step, and twice for the actor's
+        width = env.action_space.shape[0]
+        return passes(2 * width, steps + 2 * samples, samples) + 2 * passes(1, 4 * samples, samples, width)
+    actions = int(env.action_space.n)
+    if agent["name"] == "dqn":
         return passes(actions, learning + 2 * samples, samples)
     samples = steps * agent.get("epochs", 1)
     networks = (actions, 1) if "network" in agent else (actions + 1,)  # a CNN serves actor and critic

@@ -1,4 +1,4 @@
-"""The learning table: each preset's final greedy policy, over seeds that it was not tuned on.
+"""The learning table: each preset's final policy, acting as `rlcli eval` has it act, over seeds that it was not tuned on.
 
     python benchmarks/learning.py
     python benchmarks/learning.py --presets dqn_acrobot --seed 0 --seeds 3 agent.lr=1e-3
@@ -39,11 +39,16 @@ TARGETS = {
     "ppo_cartpole": Target(495, 50_000),
     "ppo_pendulum": Target(-165, 100_000),
     "ppo_lunarlander": Target(250, 500_000),
+    "sac_pendulum": Target(-160, 10_000),
+    "sac_mountaincar": Target(90, 30_000, at_least=9),
+    "sac_lunarlander": Target(260, 150_000),
     "linear_mountaincar": Target(-102, 300_000),
     "linear_taxi": Target(7.8, 300_000, episodes=5000),
     "linear_frozenlake": Target(0.72, 300_000, episodes=5000),
     "linear_blackjack": Target(-0.06, 1_000_000, episodes=5000),
     "ppo_hopper": Target(2400, 1_000_000, seeds=3, first_seed=3000),
+    "sac_halfcheetah": Target(6200, 100_000, seeds=3),
+    "sac_hopper": Target(2200, 100_000, seeds=3),
     "dqn_minatar_breakout": Target(10, 1_000_000, seeds=3),
 }
 

@@ -1,12 +1,13 @@
-"""Time rlcli beside Stable-Baselines3, SBX, rejax and MushroomRL.
+"""Time rlcli beside Stable-Baselines3, SBX, RLtools, rejax and MushroomRL.
 
     python benchmarks/speed.py
     python benchmarks/speed.py --workloads A B --peers sb3 --repeats 1
+    python benchmarks/speed.py --workloads G H J --peer-repeats 1
     python benchmarks/speed.py --device cuda
 
 Each time is a whole process, start-up included, pinned to one core (on CUDA, not pinned). The sides
 take turns, and repeat N uses seed N. A short untimed run of each comes first, to fill the file cache
-and rlcli's compilation cache; the JAX peers compile in every run, as they do by default.
+and the compilation caches of rlcli and RLtools; the JAX peers compile in every run, as they do by default.
 
 Exits with 1 if a run failed or the two sides did different work. A missed target is only reported.
 """
@@ -44,7 +45,10 @@ def time_runs(runs: dict[str, Run], args: argparse.Namespace, records: list[Reco
     warm, failed = set(), []
     for repeat in range(args.repeats):
         for name, run in runs.items():
-            if (name, repeat) in done or name in failed:
+            is_enough = (run.is_peer or run.program == "floor") and repeat >= (
+                args.peer_repeats or args.repeats
+            )
+            if (name, repeat) in done or name in failed or is_enough:
                 continue
             try:
                 if args.warm_up and name not in warm:
@@ -79,6 +83,7 @@ def parse_arguments() -> tuple[argparse.Namespace, dict[str, Workload]]:
     parser.add_argument("--device", choices=by_device, default="cpu")
     parser.add_argument("--peers", nargs="*", choices=INSTALLS, default=INSTALLS, help="none: rlcli alone")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--peer-repeats", type=int, help="fewer for the peers, which take the longest")
     parser.add_argument("--no-warm-up", dest="warm_up", action="store_false")
     parser.add_argument(
         "--log",

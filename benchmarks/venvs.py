@@ -30,7 +30,7 @@ ENVIRONMENTS = [
 INSTALLS = {
     "sb3": [TORCH, [SB3, "sb3-contrib", MUJOCO, "ale-py", "opencv-python-headless", "box2d", "pygame-ce"]],
     "sbx": [TORCH, ["sbx-rl==0.28.*", MUJOCO]],
-    "rltools": [["rltools", MUJOCO]],  # compiles C++ at first use, against the system's OpenBLAS
+    "rltools": [["rltools==2.2.1", MUJOCO]],  # compiles C++ at first use, against the system's OpenBLAS
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
     "mushroom": [["mushroom-rl==1.10.*", "gymnasium"]],  # pins its own torch
     "third-party": [

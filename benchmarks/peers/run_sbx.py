@@ -23,12 +23,12 @@ def set_q_network(hidden: list[int]) -> None:
 
 def train(config: Config) -> tuple[int, int]:
     arguments = keywords(config, {"relu": nn.relu, "tanh": nn.tanh})
-    is_dqn = config["agent"]["name"] == "dqn"
-    if is_dqn:
+    name = config["agent"]["name"]
+    if name == "dqn":
         del arguments["max_grad_norm"]
         set_q_network(config["agent"]["network"]["hidden"])
-    model = (sbx.DQN if is_dqn else sbx.PPO)(**arguments).learn(config["steps"], log_interval=None)
-    state = model.policy.qf_state if is_dqn else model.policy.actor_state
+    model = getattr(sbx, name.upper())(**arguments).learn(config["steps"], log_interval=None)
+    state = model.policy.actor_state if name == "ppo" else model.policy.qf_state
     return model.num_timesteps, jax.block_until_ready(state).step
 
 

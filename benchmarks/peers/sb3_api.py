@@ -24,6 +24,7 @@ KEYWORDS = {
     "entropy": "ent_coef",
     "normalize_advantages": "normalize_advantage",
     "epochs": "n_epochs",
+    "tau": "tau",
     "clip": "clip_range",
 }
 
