@@ -1,4 +1,4 @@
-"""The learning table: each preset's final policy, acting as `rlcli eval` has it act, over seeds that it was not tuned on.
+"""The learning table: each preset's final policy, over seeds that it was not tuned on.
 
     python benchmarks/learning.py
     python benchmarks/learning.py --presets dqn_acrobot --seed 0 --seeds 3 agent.lr=1e-3

@@ -28,7 +28,9 @@ def test_a_stored_run_opens_evaluates_and_resumes(stored):
         "it names a machine's path"
     )
     before = tiny.rows(run)
-    assert rlcli.load(run).steps == 100 and rlcli.load(run).act(np.zeros(4)) in (0, 1)
+    policy = rlcli.load(run)
+    assert policy.steps == 100
+    assert abs(policy.act(np.zeros(3))) <= 2 if stored.name == "sac" else policy.act(np.zeros(4)) in (0, 1)
     scored = rlcli.evaluate(run, best=True, episodes=1, seed=0)
     assert scored.steps == 80 and scored.mean_return == pytest.approx(before[3]["eval/mean_reward"], rel=0.2)
     result = rlcli.resume(run)

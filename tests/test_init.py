@@ -26,10 +26,11 @@ def editor():
 
 @pytest.mark.parametrize("agent", BUILT_IN)
 def test_a_new_config_is_commented_and_changes_no_default(agent, editor):
-    file = init(env="CartPole-v1", agent=agent)
+    env = "Pendulum-v1" if agent == "sac" else "CartPole-v1"
+    file = init(env=env, agent=agent)
     written, bare = (
         validate(draft_from(source, ["steps=700000"]), schema_for).to_dict()
-        for source in (file, {"env": "CartPole-v1", "agent": agent})
+        for source in (file, {"env": env, "agent": agent})
     )
     assert written == bare
     assert all("# " in line for line in file.read_text().splitlines() if line)

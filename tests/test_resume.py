@@ -117,7 +117,7 @@ def test_a_run_that_died_within_its_first_save_resumes_from_its_start(monkeypatc
 
 @pytest.mark.parametrize("name", tiny.AGENTS)
 def test_an_environment_that_cannot_be_replayed_starts_a_new_episode(name):
-    tiny.train("run", tiny.config(name, tiny.odd("Unseeded") | {"num_envs": 2}), stop_at=100)
+    tiny.train("run", tiny.config(name, tiny.odd("Unseeded", box=name == "sac") | {"num_envs": 2}), 100)
     with pytest.warns(UserWarning, match="2 of 2 environments could not be replayed"):
         result = rlcli.resume("run", trust=True)
     assert (result.status, result.steps) == ("finished", 240)

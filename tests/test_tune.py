@@ -116,9 +116,10 @@ def test_the_search_closes_in_on_what_is_good():
 
 @pytest.mark.parametrize("agent", BUILT_IN)
 def test_both_ends_of_each_default_space_assemble(agent):
+    env = "Pendulum-v1" if agent == "sac" else "FrozenLake-v1"
     for end in (0, -1):
         params = {key: landmarks(part)[end] for key, part in default_space(agent, predicts=False).items()}
-        with Run(draft_from({"env": "FrozenLake-v1", "agent": agent}, params)) as run:
+        with Run(draft_from({"env": env, "agent": agent}, params)) as run:
             assert run.config.agent.lr.start == params["agent.lr.start"]
 
 

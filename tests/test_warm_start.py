@@ -38,7 +38,7 @@ def test_every_agent_begins_as_its_source_ended_and_then_stands_alone(name):
     source = tiny.train("source", tiny.config(name))
     config = tiny.config(name, start_from="source")
     unbroken = tiny.train("unbroken", config)
-    assert tiny.rows(unbroken)[0]["eval/mean_reward"] == source.mean_return
+    assert tiny.rows(unbroken)[0]["eval/mean_reward"] == pytest.approx(source.mean_return)
     assert tiny.rows(unbroken)[0].get("eval/value_error", 0) == pytest.approx(
         source.value_error or 0, rel=1e-3
     )

@@ -16,6 +16,6 @@ agent:
   tau: 0.005
   n_step: 1
   target_std: 0.089  # an entropy of -1 for each number of the action
-  noise_steps: 1
+  push: 0.0
 steps: 5000
 eval: {every: null, episodes: 1}

@@ -12,9 +12,10 @@ import numpy as np
 
 from rlcli.agents.base import Context
 from rlcli.agents.shared import greedy
-from rlcli.agents.shared.neural import NeuralAgent, NeuralSettings, lr_setting
+from rlcli.agents.shared.neural import NeuralAgent, lr_setting
+from rlcli.agents.shared.off_policy import ReplaySettings
 from rlcli.compiling import rule
-from rlcli.config.base import MAX_COUNT, Count, Fraction, FractionSchedule, Schedule, setting
+from rlcli.config.base import Count, Fraction, FractionSchedule, Schedule, setting
 from rlcli.experience.priorities import PrioritizedReplay
 from rlcli.experience.replay import Batch, Replay
 from rlcli.spaces import Transition
@@ -43,21 +44,15 @@ def td_gradient(
     return taken * slope[:, None] / len(q), error, loss.mean()
 
 
-class DQNSettings(NeuralSettings):
+class DQNSettings(ReplaySettings):
     lr: Schedule = lr_setting(1e-3, 5e-5)
     epsilon: FractionSchedule = setting(
         {"start": 1.0, "end": 0.05, "fraction": 0.2}, "Chance of a random action."
     )
-    batch_size: Count = setting(64, "Transitions in each gradient step.")
-    buffer_size: Count = setting(100_000, "Transitions that the replay memory holds.")
-    learning_starts: int = setting(1000, "Environment steps before the first update.", ge=0, le=MAX_COUNT)
-    train_every: Count = setting(2, "Environment steps between bursts of updates.")
-    updates: Count = setting(1, "Gradient steps in a burst.")
     target_every: Count = setting(100, "Environment steps between copies to the target network.")
     tau: float = setting(
         1.0, "How far each copy moves the target network; below 1 is a soft update.", gt=0, le=1
     )
-    n_step: int = setting(1, "Rewards summed before bootstrapping.", ge=1, le=100_000)
     double: bool = setting(True, "Choose the next action with w, and value it with w-.")
     dueling: bool = setting(False, "Learn Q as a state value plus centred advantages.")
     loss: Literal["mse", "huber"] = setting("mse", "huber caps each error's gradient at 1.")
@@ -66,21 +61,6 @@ class DQNSettings(NeuralSettings):
     prioritized: bool = setting(False, "Replay transitions in proportion to their errors.")
     priority_alpha: Fraction = setting(0.6, "prioritized: the power of the error; 0 is uniform.")
     priority_beta: FractionSchedule = setting({"start": 0.4, "end": 1.0}, "prioritized: the bias corrected.")
-
-    def rows_per_update(self, num_envs: int) -> int:
-        return self.batch_size
-
-    def wait(self, num_envs: int) -> int:
-        """The steps before any burst. Each copy must have a whole n-step transition."""
-        return max(self.learning_starts, self.n_step * num_envs - 1)
-
-    def first_update(self, num_envs: int) -> tuple[int, str]:
-        first_burst = (self.wait(num_envs) // self.train_every + 1) * self.train_every
-        if self.train_every > self.wait(num_envs):
-            return first_burst, "agent.train_every"
-        if self.learning_starts == self.wait(num_envs):
-            return first_burst, "agent.learning_starts"
-        return first_burst, "agent.n_step or env.num_envs"
 
 
 def dueling_map(actions: int) -> np.ndarray:

@@ -17,6 +17,7 @@ BUILT_IN = {
     "reinforce": "rlcli.agents.reinforce:Reinforce",
     "actor-critic": "rlcli.agents.actor_critic:ActorCritic",
     "ppo": "rlcli.agents.ppo:PPO",
+    "sac": "rlcli.agents.sac:SAC",
     "linear-vfa": "rlcli.agents.linear_vfa:LinearVFA",
     "critic": "rlcli.agents.critic:Critic",
 }

@@ -27,6 +27,13 @@ reinforce:
   agent.episodes: [1, 2, 4, 8]
   agent.entropy: [0, 0.001, 0.01]
   agent.gamma: [0.95, 0.98, 0.99, 0.995]
+sac:
+  agent.lr.start: 5e-4..5e-3
+  agent.n_step: [1, 2, 3, 5]
+  agent.tau: 0.005..0.05
+  agent.target_std: 0.04..0.25
+  agent.push.start: 0.0..3.0
+  agent.gamma: [0.95, 0.98, 0.99, 0.995]
 linear-vfa:
   agent.lr.start: 0.01..1.0
   agent.scale_lr: [true]

@@ -81,11 +81,14 @@ class TorchNetwork(Approximator):
             self.module.eval()
         with torch.enable_grad():
             outputs = self.module(given := self._upload(inputs).requires_grad_())
+        pixels = sum(
+            image.size for image in self.architecture.images if image.standardized
+        )  # these lead
 
         def input_gradient(output_gradient: np.ndarray) -> np.ndarray:
             slopes = self._upload(np.ascontiguousarray(output_gradient, np.float32))
             (found,) = torch.autograd.grad(outputs, given, slopes, retain_graph=True, materialize_grads=True)
-            return found[:, : self.architecture.inputs].numpy(force=True)
+            return found[:, pixels : pixels + self.architecture.inputs].numpy(force=True)
 
         return outputs.numpy(force=True).copy(), input_gradient
 
