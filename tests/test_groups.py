@@ -34,7 +34,7 @@ def test_each_seed_is_what_it_is_alone_and_the_group_extends_and_evaluates(cli):
         rlcli.evaluate("g", video="g.gif")
 
 
-def test_a_seed_that_raises_or_dies_is_counted_and_the_rest_go_on(cli):
+def test_a_seed_that_raises_or_dies_is_counted_and_the_rest_go_on(cli, as_another_user):
     config, cues = faulty_config()
     (cues / "raise").touch()
     (cues / "die").touch()
@@ -45,6 +45,7 @@ def test_a_seed_that_raises_or_dies_is_counted_and_the_rest_go_on(cli):
     assert "[bold]I am" in done.err
     assert rlcli.evaluate("g", episodes=1, trust=True).unfinished == [Path("g/seed-0"), Path("g/seed-1")]
 
+    as_another_user()
     with pytest.raises(rlcli.InputError, match=r"faulty\.py:Faulty"):
         rlcli.resume("g")
     assert statuses(cli("resume", "g", "--trust", "--json").json) == ["finished"] * 3
@@ -66,7 +67,7 @@ def test_a_signal_saves_every_seed(cli, send, number):
         out, err = process.communicate(timeout=60)
     assert process.returncode == 128 + number
     assert statuses(json.loads(out)) == ["interrupted", "interrupted", "pending"]
-    assert "rlcli resume g --jobs 2 --trust" in err and "Traceback" not in err
+    assert "rlcli resume g --jobs 2" in err and "Traceback" not in err
     assert "Resuming 3 of 3" in cli("resume", "g", "--trust").err
     assert final("g/seed-1") == final(rlcli.train(config, seed=1))
 

@@ -105,7 +105,7 @@ def test_continuous_actions_without_a_critic():
     assert found.values is None and found.actions[0].std() > 0 and found.axes[1].values[-1] == 8
 
 
-def test_a_map_that_cannot_be_drawn_leaves_the_curves():
+def test_a_map_that_cannot_be_drawn_leaves_the_curves(as_another_user):
     train("CartPole-v1", out="mixed/group/a")
     shutil.copytree("mixed/group/a", "mixed/group/b")
     train(
@@ -113,6 +113,7 @@ def test_a_map_that_cannot_be_drawn_leaves_the_curves():
         {"name": "linear-vfa", "features": f"{EXAMPLES}/random_features.py:RandomFeatures"},
         out="mixed/own",
     )
+    as_another_user()
     with pytest.raises(rlcli.InputError, match="different settings"):
         rlcli.plot("mixed")
     for path, cause in [("mixed/group", "one run"), ("mixed/own", "--trust")]:

@@ -19,7 +19,7 @@ def test_a_sweep_is_a_group_for_each_point_named_by_what_varies(cli):
         rlcli.evaluate("s")
 
 
-def test_a_stopped_sweep_resumes_and_ends_in_the_comparison(cli):
+def test_a_stopped_sweep_resumes_and_ends_in_the_comparison(cli, as_another_user):
     config, cues = faulty_config(steps=3000)
     words = "sweep", config, "agent=actor-critic,reinforce", "--seeds", 2, "--jobs", 1, "--out", "s"
     with crawling(cues, 1, *words) as (process, _):
@@ -27,6 +27,7 @@ def test_a_stopped_sweep_resumes_and_ends_in_the_comparison(cli):
             rlcli.resume("s/agent=reinforce", trust=True)
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 143
+    as_another_user()
     with pytest.raises(rlcli.InputError, match=r"faulty\.py:Faulty"):
         rlcli.resume("s")
     assert rlcli.list_runs(".")[0].status == "interrupted"

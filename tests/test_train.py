@@ -84,7 +84,12 @@ def test_an_evaluation_without_a_time_limit_stops_at_the_cap_and_says_so():
 
 @pytest.mark.parametrize(("how", "cause"), [("reward", "a reward of inf"), ("observation", "[0] = nan")])
 def test_a_value_that_is_not_finite_fails_the_job_and_keeps_the_last_checkpoint(how, cause):
-    done = command("train", written(tiny.config(env=tiny.odd("Breaks", how=how))), "--json", status=1)
+    done = command(
+        "train",
+        written(tiny.config(env=tiny.odd("Breaks", how=how), eval={"every": None})),
+        "--json",
+        status=1,
+    )
     assert all(part in done.stderr for part in ("step 130", cause, "from step 120 is kept"))
     result = json.loads(done.stdout)
     assert (result["status"], result["mean_return"]) == ("failed", None)

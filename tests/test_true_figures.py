@@ -92,6 +92,27 @@ def test_a_task_that_was_moved_or_commented_is_the_same_task():
     rlcli.resume("a", ["env.id=moved/task.py:Task", "env.kwargs.csv=moved/scale.csv", "steps=260"])
 
 
+class Reporting(cases.Pick):
+    def __init__(self, report):
+        self.report, self.episodes = report, 0
+
+    def reset(self, *, seed=None, options=None):
+        self.episodes += 1
+        if self.episodes % 10 == 0:
+            with open(self.report, "a") as file:
+                file.write("more")
+        return super().reset(seed=seed)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_file_that_the_environment_writes_is_no_part_of_its_task():
+    Path("report.csv").touch()
+    for seed in range(2):
+        env = {"id": f"{__file__}:Reporting", "kwargs": {"report": "report.csv"}}
+        rlcli.resume(tiny.train(f"runs/{seed}", tiny.config("ppo", env, seed=seed), stop_at=140))
+    assert [group.seeds for group in rlcli.compare("runs").groups] == [2]
+
+
 def test_environments_from_python_with_other_arguments_are_other_tasks():
     class Costly(cases.Pick):
         def __init__(self, cost):

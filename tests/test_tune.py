@@ -51,12 +51,13 @@ def test_naming_the_agent_leaves_its_settings_to_search(cli):
     assert study["trials"][0]["params"].keys() == default_space("linear-vfa", False).keys()
 
 
-def test_a_stopped_and_extended_study_equals_an_unbroken_one(cli):
+def test_a_stopped_and_extended_study_equals_an_unbroken_one(cli, as_another_user):
     config, cues = faulty_config(steps=1500)
     words = "tune", config, "agent.lr=1e-4..1e-2", "agent.network.hidden=[4],[8,8]", *SMALL
     with crawling(cues, 1, *words, "--trials", 2, "--out", "broken") as (process, _):
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
+    as_another_user()
     with pytest.raises(rlcli.InputError, match=r"faulty\.py:Faulty"):
         rlcli.resume("broken")
     with pytest.raises(rlcli.InputError, match="Only trials=N"):

@@ -23,6 +23,7 @@ from rlcli.envs.layers import layers
 Digests = dict[str, str]  # by the name of a file or a class
 
 _OUTPUT = re.compile(r"(^|[\W_])(logs?|out|output|save|record|cache|video|tmp)($|[\W_])", re.IGNORECASE)
+_DATA = re.compile("data|input", re.IGNORECASE)  # another folder may as well be a place to work in
 _FILE_NAME = re.compile(r"[\w./\\ -]{1,200}\.[A-Za-z]\w{0,7}")
 _MOST_FILES = 1000  # of one folder of data
 
@@ -102,8 +103,12 @@ def _code_roots(values: dict[str, Any], python_path: str | None) -> Iterator[tup
 def task_files(config: dict[str, Any], started: float) -> Digests:
     """Of the environment's code and data. A file written since `started` is its output, not its data."""
     values = {key: config.get(key) for key in ("env", "eval")}
-    texts = (holder[key] for holder, key in arguments_in(values) if not _OUTPUT.search(str(key)))
-    data = [references.located(text) for text in texts if references.is_absolute(text)]
+    paths = (
+        (str(key), references.located(holder[key]))
+        for holder, key in arguments_in(values)
+        if references.is_absolute(holder[key]) and not _OUTPUT.search(str(key))
+    )
+    data = [path for key, path in paths if not path.is_dir() or _DATA.search(key + path.name)]
     return _digests([*_code_roots(values, config["python_path"]), *((f, f.parent) for f in data)], started)
 
 

@@ -227,6 +227,7 @@ class Loop:
 
     def _save(self, policy_path: Path) -> None:
         began = self.seconds()
+        self.run.forget_outputs()
         self._save_policy(policy_path)
         self._log.sync()
         self.keeper.save_resume_state(self.agent.steps, self._header(), self.state())

@@ -76,6 +76,8 @@ class Run:
                 self._require_an_update()
                 require_able_to_fire(config)
             self.task_files = self.envs.digests(config)
+            if known := stored and stored.header["task_files"]:  # other data is what the environment wrote
+                self._keep_files(lambda name: name in known or name.endswith(".py"))
             self.agent_files = identity.agent_files(config.to_dict())
             self._open = opened.pop_all()
         self.assembly_seconds = clock() - began
@@ -184,6 +186,14 @@ class Run:
     def remember_as_trusted(self) -> None:
         if self._is_users_own:
             trusting.remember(self.config.to_dict())
+
+    def forget_outputs(self) -> None:
+        """A file that has been written during the run is no part of its task."""
+        if any(not name.endswith(".py") for name in self.task_files):
+            self._keep_files(self.envs.digests(self.config).__contains__)
+
+    def _keep_files(self, wanted: Callable[[str], bool]) -> None:
+        self.task_files = {name: digest for name, digest in self.task_files.items() if wanted(name)}
 
     def has_task_of(self, header: dict[str, Any]) -> bool:
         """Whether a checkpoint's score was earned on what this run is scored on."""

@@ -21,10 +21,7 @@ class PolicyGradientSettings(NeuralSettings):
     network: NetworkSettings = network_setting(activation="tanh")
     max_grad_norm: Positive | None = clip_setting(0.5)
     entropy: Schedule = entropy_setting(0.01)
-    initial_std: Positive | Literal["auto"] = setting(
-        "auto",
-        "Box actions: the first spread, where the bounds are -1 and 1; auto is 1, or 0.5 in a Tuple or Dict.",
-    )
+    initial_std: Positive = setting(0.5, "Box actions: the first spread, where the bounds are -1 and 1.")
     shared_network: bool | Literal["auto"] = setting(
         "auto", "One network for actor and critic; auto: for images."
     )
@@ -59,8 +56,7 @@ class PolicyGradientAgent(OnPolicyAgent):
     ) -> None:
         super().__init__(settings, context, gamma)
         actions = context.spaces.actions
-        usual_std = 0.5 if actions.members else 1.0  # a wide one, clipped, draws the means to a bound
-        self.initial_std = usual_std if settings.initial_std == "auto" else settings.initial_std
+        self.initial_std = settings.initial_std
         self.policy = policy = distribution(actions, self.initial_std)
         critic_outputs = {None: 0, "v": 1, "q": 1 + policy.outputs + policy.constants}[critic]
         has_images = bool(context.spaces.observations.images)
