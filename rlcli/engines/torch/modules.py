@@ -13,12 +13,14 @@ from rlcli.engines.torch.dense import dense
 from rlcli.errors import InputError
 
 
-def split_inputs(architecture: Architecture, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+def split_inputs(
+    architecture: Architecture, inputs: Tensor, for_users: bool = False
+) -> tuple[Tensor, list[Tensor]]:
     """The numbers, and each image as [batch, channels, height, width]. Bytes become floats only here."""
     if not architecture.images:
         return inputs, []
     # Channels last is faster, but a user's module may call `view`, which needs the usual order.
-    layout = torch.contiguous_format if architecture.settings.is_custom else torch.channels_last
+    layout = torch.contiguous_format if for_users or architecture.settings.is_custom else torch.channels_last
     sizes = [leaf.size for leaf in architecture.images if leaf.standardized]
     words = [leaf.words for leaf in architecture.images if not leaf.standardized]
     parts = inputs.split([*sizes, architecture.inputs, *words], dim=1)
@@ -69,7 +71,7 @@ class BuiltIn(nn.Module):
         return dense(x, *self._last)
 
 
-def _keep_plain_tensors(module: nn.Module) -> None:
+def keep_plain_tensors(module: nn.Module) -> None:
     """Make each tensor attribute a buffer, so that it is saved and moves to the device with the rest."""
     for part in module.modules():
         for name, value in list(vars(part).items()):
@@ -93,7 +95,7 @@ def _custom(architecture: Architecture, rng: np.random.Generator | None) -> nn.M
         arguments = (settings, architecture.inputs, shapes, architecture.outputs)
         require_signature(module_class, arguments, name, interface)
         module = module_class(*arguments).eval()
-        _keep_plain_tensors(module)
+        keep_plain_tensors(module)
         for rows in (2, 1):
             sample = (
                 torch.zeros(rows, architecture.inputs),
