@@ -32,6 +32,10 @@ if TYPE_CHECKING:
     from rlcli.reports.comparison import compare as compare
     from rlcli.reports.plotting import plot as plot
     from rlcli.spaces import Transition as Transition
+    from rlcli.torch_base.replay import ReplayAgent as ReplayAgent
+    from rlcli.torch_base.replay import ReplayBatch as ReplayBatch
+    from rlcli.torch_base.rollout import RolloutAgent as RolloutAgent
+    from rlcli.torch_base.rollout import RolloutBatch as RolloutBatch
     from rlcli.training.results import Result as Result
     from rlcli.training.results import Stopped as Stopped
     from rlcli.training.watcher import Watcher as Watcher
@@ -42,6 +46,10 @@ _HOMES = {
     "Context": "rlcli.agents.base",
     "compare": "rlcli.reports.comparison",
     "TorchPart": "rlcli.engines.torch.state",
+    "ReplayAgent": "rlcli.torch_base.replay",
+    "ReplayBatch": "rlcli.torch_base.replay",
+    "RolloutAgent": "rlcli.torch_base.rollout",
+    "RolloutBatch": "rlcli.torch_base.rollout",
     "Schedule": "rlcli.config.base",
     "Settings": "rlcli.config.base",
     "setting": "rlcli.config.base",
