@@ -53,19 +53,19 @@ TARGETS = {
 }
 
 
-def run(preset: str, overrides: list[str], episodes: int, seed: int) -> tuple[float, int, float]:
-    """One seed's score, steps and training seconds."""
+def run(preset: str, overrides: list[str], episodes: int, seed: int) -> tuple[float, int, float, bool]:
+    """One seed's score, steps and training seconds, and whether it was given a diagnosis."""
     import rlcli
 
-    quick = [f"seed={seed}", "threads=1", "eval.every=null", "eval.episodes=1"]
+    quick = [f"seed={seed}", "threads=1"]
     with tempfile.TemporaryDirectory() as folder:
         result = rlcli.train(preset, [*quick, *overrides], out=folder)
         score = rlcli.evaluate(result, episodes=episodes, seed=EVAL_SEED + seed).mean_return
-    return score, result.steps, result.seconds
+    return score, result.steps, result.seconds, bool(result.diagnosis)
 
 
-def row(preset: str, runs: list[tuple[float, int, float]]) -> list[str]:
-    target, (scores, steps, seconds) = TARGETS[preset], zip(*runs, strict=True)
+def row(preset: str, runs: list[tuple[float, int, float, bool]]) -> list[str]:
+    target, (scores, steps, seconds, diagnosed) = TARGETS[preset], zip(*runs, strict=True)
     reached = sum(score >= target.score for score in scores)
     met = fmean(scores) >= target.score
     if target.at_least:
@@ -79,6 +79,7 @@ def row(preset: str, runs: list[tuple[float, int, float]]) -> list[str]:
         f"{reached} of {len(scores)}",
         "met" if met and steps[0] <= target.steps else "MISSED",
         f"{fmean(seconds):.1f}",
+        str(sum(diagnosed)),
     ]
 
 
@@ -91,7 +92,17 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
 
-    header = ["preset", "steps", "target", "mean", "range", "seeds at target", "verdict", "seconds a seed"]
+    header = [
+        "preset",
+        "steps",
+        "target",
+        "mean",
+        "range",
+        "seeds at target",
+        "verdict",
+        "seconds a seed",
+        "diagnosed",
+    ]
     print(markdown(header, []), flush=True)
     with ProcessPoolExecutor(args.jobs) as pool:
         pending = {}

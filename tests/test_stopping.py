@@ -152,7 +152,7 @@ def test_a_run_that_has_not_learned_says_why(env, overrides, cause):
 
 
 def test_a_score_that_is_still_rising_is_told_to_go_on():
-    result = rlcli.train(PICK, ["agent.lr=2e-5", "steps=12000", "eval.actions=sampled"])
+    result = rlcli.train(PICK, ["agent.lr=1e-5", "steps=12000"])
     assert result.diagnosis == ["The score was still rising. Train further: resume it with steps=24000."]
 
 

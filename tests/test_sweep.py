@@ -50,7 +50,7 @@ def test_values_that_would_share_a_folder_or_leave_it_get_their_own():
         (["seed=1,2"], "--seeds"),
         (["agent.lr=1,2", "agent.lr=3,4"], "twice"),
         (["agent.lr"], "KEY=VALUE"),
-        (["env=CartPole-v1,Pendulum-v1", "agent=dqn"], "Discrete"),
+        (["env=CartPole-v1,Pendulum-v1", "agent=dqn", "steps=2000"], "Discrete"),
         ({"agent.lr": 0.1}, "list of values"),
         ({"steps": range(1, 1000), "agent.lr": range(1, 1000)}, "limit"),
     ],

@@ -19,7 +19,7 @@ _CLEAR, _LIKELY = 3.0, 2.0
 _ENOUGH_EPISODES = 4  # to judge a spread by
 _EXTRA_PLAY = 0.1  # of the run's steps, at most, for telling the policy from a random one
 _PROBE_EPISODES, _PROBE_STEPS = 5, 500
-_LARGE = 0.3  # of the gain over a random policy: a rise or a fall that is worth a sentence
+_RISE, _FALL = 0.2, 0.3  # of the gain over a random policy, to be worth a sentence
 _COLLAPSED = 0.02  # of a uniform choice's entropy, or of a Box's half-width as a spread
 _NO_CAUSE = "Try more steps or another agent, and check that the observation shows all that matters."
 
@@ -157,7 +157,7 @@ def _collapse(evaluator: Evaluator) -> Iterator[str]:
 def _trend(final: State, best: State, random_return: float, rows: list[Row]) -> Iterator[str]:
     fall = best["mean_return"] - final["mean_return"]
     if (
-        fall > _LARGE * (best["mean_return"] - random_return) > 0
+        fall > _FALL * (best["mean_return"] - random_return) > 0
         and _lead(best["returns"], final["returns"]) >= _CLEAR
     ):
         yield (
@@ -169,10 +169,6 @@ def _trend(final: State, best: State, random_return: float, rows: list[Row]) -> 
     for row in rows:
         if "rollout/return" in row:
             quarters[min(3, int(4 * row["step"] / final["step"]))].append(row["rollout/return"])
-    first, _, third, last = quarters
-    if (
-        first
-        and _lead(last, third) >= _CLEAR
-        and fmean(last) - fmean(third) > _LARGE * (fmean(last) - fmean(first)) > 0
-    ):
+    *_, third, last = quarters
+    if _lead(last, third) >= _CLEAR and fmean(last) - fmean(third) > _RISE * (fmean(last) - random_return):
         yield f"The score was still rising. Train further: resume it with steps={2 * final['step']}."

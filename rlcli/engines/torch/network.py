@@ -81,9 +81,7 @@ class TorchNetwork(Approximator):
             self.module.eval()
         with torch.enable_grad():
             outputs = self.module(given := self._upload(inputs).requires_grad_())
-        pixels = sum(
-            image.size for image in self.architecture.images if image.standardized
-        )  # these lead
+        pixels = sum(image.size for image in self.architecture.images if image.standardized)  # these lead
 
         def input_gradient(output_gradient: np.ndarray) -> np.ndarray:
             slopes = self._upload(np.ascontiguousarray(output_gradient, np.float32))
