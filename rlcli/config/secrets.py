@@ -68,7 +68,8 @@ def revealed(value: Any, key: str) -> Any:
     def read(variable: re.Match[str]) -> str:
         if (text := os.environ.get(variable[1])) is None:
             raise InputError(f"{key} reads the environment variable {variable[1]}, which is not set.")
-        _known.add(text)
+        if any(_KEY.search(name) or name.lower().endswith("key") for name in (key, variable[1])):
+            _known.add(text)
         return text
 
     return VARIABLE.sub(read, value)

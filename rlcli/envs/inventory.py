@@ -62,8 +62,8 @@ class _Digester(pickle.Pickler):
 
 
 def _measured(value: Any, put: Put, only_plain: bool) -> Item | None:
-    if type(value) in SCALARS:
-        return Item(value, put, repr(value), size=len(value) if isinstance(value, str | bytes) else 0)
+    if type(value) in SCALARS and not isinstance(value, str | bytes):  # a text's digest must not show it
+        return Item(value, put, repr(value))
     digester = _Digester(only_plain)
     try:
         if isinstance(value, GENERATORS):
@@ -82,6 +82,12 @@ def package_of(kind: type) -> str:
 def own_classes(env: object) -> list[type]:
     """The classes that an environment or a wrapper is made of, but for Python's and Gymnasium's."""
     return [k for k in type(env).__mro__ if package_of(k) not in ("builtins", "typing", "abc", "gymnasium")]
+
+
+def _is_simulated(kind: type) -> bool:
+    """A simulator's own object, or a callback that subclasses one of Box2D's."""
+    is_callback = any(package_of(base) == "Box2D" for base in kind.__mro__)
+    return (package_of(kind) in SIMULATORS or is_callback) and not issubclass(kind, gym.Env)
 
 
 def _is_its_attributes(kind: type) -> bool:
@@ -119,7 +125,7 @@ class Inventory:
     def _visit(self, path: str, value: Any, put: Put) -> None:
         if isinstance(value, _STATELESS) or id(value) in self._entered:
             return
-        if package_of(type(value)) in SIMULATORS and not isinstance(value, gym.Env):
+        if _is_simulated(type(value)):
             self.has_simulator = True
         elif item := _measured(value, put, only_plain=True):
             self.items[path] = item

@@ -34,10 +34,11 @@ def _sharing(items: dict[str, Item]) -> list[list[str]]:
 
 def _stored_form(item: Item) -> list[Any]:
     """The item's encoding, alone in a list; or an empty list if it has none."""
-    with suppress(TypeError):  # a class among its parts
-        if item.plain and item.put and item.size <= _MOST_STORED:
-            text = repr(encoded := encode(item.value)) if item.size else ""
-            return [encoded if item.size else encode(item.value)] if scrubbed(text) == text else []
+    if item.plain and item.put and item.size <= _MOST_STORED:
+        with suppress(TypeError):  # a class among its parts
+            encoded = encode(item.value)
+            text = "" if isinstance(item.value, np.ndarray) else repr(encoded)
+            return [encoded] if scrubbed(text) == text else []
     return []
 
 
@@ -61,14 +62,7 @@ class Snapshots:
         items = Inventory(self._env).items
         changed = {path: item for path, item in items.items() if not self._is_as_at_first(path, item)}
         return {
-            "changed": [
-                [
-                    path,
-                    item.digest if item.plain is False or not isinstance(item.value, str) else "",
-                    *_stored_form(item),
-                ]
-                for path, item in changed.items()
-            ],
+            "changed": [[path, item.digest, *_stored_form(item)] for path, item in changed.items()],
             "sharing": _sharing(changed),
             "unchanged": digest_of({path: item for path, item in items.items() if path not in changed}),
         }
@@ -103,7 +97,7 @@ class Snapshots:
         for path, digest, *_ in stored["changed"]:
             if digest is None:
                 return f"rlcli cannot read {path}"
-            if (item := items.pop(path, None)) is None or (digest and item.digest != digest):
+            if (item := items.pop(path, None)) is None or item.digest != digest:
                 return f"{path} could not be put back"
             changed[path] = item
         if apart := [paths for paths in stored["sharing"] if paths not in _sharing(changed)]:

@@ -61,7 +61,7 @@ def diagnose(evaluator: Evaluator, final: State, best: State, rows: list[Row]) -
     if run.config.agent.prediction:
         return Diagnosis()
     policy, episodes = AgentActor(run.agent, final["actions"] == "sampled"), len(final["returns"])
-    chance = evaluator.play(RandomActor(run.spaces), episodes)
+    chance = evaluator.play(RandomActor(run.spaces), episodes, whole=True)
     scored = Scores(list(final["returns"]), list(final["lengths"]))
     is_solved = run.threshold is not None and scored.mean_return >= run.threshold
     random_return, train_return = chance.mean_return, None

@@ -46,13 +46,16 @@ class Evaluator:
         purpose: str = "evaluation",
         like_training: bool = False,
         cap: int | None = None,
+        whole: bool = False,
     ) -> Scores:
+        """Unless it must be `whole`, it begins no further episode once a time budget is spent."""
+        deadline = math.inf if whole else self.deadline
         run, cap = self.run, cap or self.cap(like_training)
         generators = run.generators.state()  # a user's agent may draw from torch's while it chooses
         try:
             env = run.envs.to_play(like_training)
             began = run.clock()
-            scores = play(actor, env, episodes, run.config.seed, cap, self._on_step, purpose, self.deadline)
+            scores = play(actor, env, episodes, run.config.seed, cap, self._on_step, purpose, deadline)
             self._step_seconds = (run.clock() - began) / sum(scores.lengths)
             return scores
         except NotFinite as error:

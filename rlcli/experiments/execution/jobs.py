@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import gymnasium as gym
 
+from rlcli.config.secrets import scrubbed
 from rlcli.config.sources import Overrides
 from rlcli.envs.families import family_of
 from rlcli.envs.making import Factory
@@ -172,4 +173,4 @@ def _outcome_of(error: BaseException) -> Outcome:
         return Outcome(str(error), refusal=error)
     if isinstance(error, JobError):
         return Outcome(str(error))
-    return Outcome(repr(error), traceback.format_exc())
+    return Outcome(scrubbed(repr(error)), traceback.format_exc())
