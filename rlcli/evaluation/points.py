@@ -16,7 +16,7 @@ _NEARLY = 0.2  # of the range seen: an extreme this close to a bound is taken to
 
 def _measured(policy: Policy) -> dict[tuple[Any, ...], np.ndarray]:
     """For each leaf that the agent measured in training, its numbers' least, typical and greatest values."""
-    agent = policy.agent
+    agent = getattr(policy.agent, "own", policy.agent)
     if isinstance(agent, LinearVFA):
         leaves, (least, most) = agent.function.columns.leaves, agent.function.bounds
         typical = (least + most) / 2
