@@ -38,6 +38,8 @@ class Backend:
     reason: str
 
     def make_network(self, architecture: Architecture, rng: np.random.Generator | None) -> Approximator:
+        if architecture.memory:
+            return self._make_recurrent(architecture, rng)
         if self.engine == "compiled":
             from rlcli.engines.compiled.network import CompiledMLP
 
@@ -45,6 +47,15 @@ class Backend:
         from rlcli.engines.torch.network import TorchNetwork
 
         return TorchNetwork(architecture, rng, self.device)
+
+    def _make_recurrent(self, architecture: Architecture, rng: np.random.Generator | None) -> Approximator:
+        if self.engine == "compiled":
+            from rlcli.engines.compiled.gru import CompiledGRU
+
+            return CompiledGRU(architecture, rng)
+        from rlcli.engines.torch.gru import TorchGRU
+
+        return TorchGRU(architecture, rng, self.device)
 
     @contextmanager
     def limited_threads(self) -> Iterator[None]:
