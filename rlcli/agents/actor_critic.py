@@ -59,6 +59,6 @@ class ActorCritic(PolicyGradientAgent):
     def q_values(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         if self.settings.critic != "q" or self.context.spaces.actions.kind != "Discrete":
             raise self.no_answer("action values", "they need `critic: q` and Discrete actions")
-        values, w = np.hsplit(self.predict(self.inputs(observations))[1].astype(float), [1])
+        values, w = np.hsplit(self.predict(self.inputs_for(observations))[1].astype(float), [1])
         centre = (w * self.probabilities(observations, masks)).sum(axis=1, keepdims=True)
         return np.asarray(values + w - centre) * self.scale.unit

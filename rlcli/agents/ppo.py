@@ -23,6 +23,8 @@ from rlcli.compiling import rule
 from rlcli.config.base import Count, Fraction, Schedule, setting
 from rlcli.experience.rollout import explained_variance, minibatches
 
+_SEQUENCE_STEPS = 32
+
 
 @rule
 def clipped_weights(
@@ -43,7 +45,12 @@ class PPOSettings(PolicyGradientSettings, RolloutSettings):
     gae_lambda: Fraction = gae_setting(0.95)
     epochs: Count = setting(10, "Passes over each rollout.")
     batch_size: Count | Literal["auto"] = setting(
-        "auto", "Steps in each gradient step; auto is 64, or more for over 16 copies."
+        "auto",
+        "Steps in each gradient step; auto is 64 (256 with memory), or 4 for each copy if that is more.",
+    )
+    sequence_steps: Count | None = setting(
+        None,
+        f"With memory: the steps of an episode that stay together in a batch; null is {_SEQUENCE_STEPS}.",
     )
     clip: Schedule = setting(0.2, "How far the probability ratio may move: a number or a schedule.")
     normalize_advantages: bool | Literal["auto"] = setting(
@@ -58,9 +65,9 @@ class PPOSettings(PolicyGradientSettings, RolloutSettings):
     @field_validator("batch_size")
     @classmethod
     def _fit_batch(cls, given: int | str, info: ValidationInfo) -> int | str:
-        """With many copies, larger batches learn more steadily."""
+        """With many copies, larger batches learn more steadily. So do sequences, whose steps are alike."""
         _, num_envs = run_size(info)
-        return max(64, 4 * num_envs) if given == "auto" else given
+        return max(256 if info.data.get("memory") else 64, 4 * num_envs) if given == "auto" else given
 
     def rows_per_update(self, num_envs: int) -> int:
         return min(int(self.batch_size), super().rows_per_update(num_envs))
@@ -90,8 +97,9 @@ class PPO(PolicyGradientAgent):
         if self._standardizes():
             advantages = standardized(advantages)
         columns = [inputs, masks, actions, old_log_p, advantages, returns]
+        together = settings.sequence_steps or _SEQUENCE_STEPS
         for _ in range(settings.epochs):
-            for batch in minibatches(columns, batch_size, self.rng):
+            for batch in self.rollout.shuffled(columns, batch_size, together, self.rng):
                 self._learn_batch(*batch)
 
     def _standardizes(self) -> bool:

@@ -57,8 +57,9 @@ class Reinforce(PolicyGradientAgent):
             )
         gamma = settings.gamma if settings.credit == "discounted" else 1.0
         super().__init__(settings, context, "v" if settings.baseline == "value" else None, gamma)
-        actions = context.spaces.actions
-        self.rollout = WholeEpisodes(self.inputs, actions, context.num_envs, settings.episodes, gamma)
+        self.rollout = WholeEpisodes(
+            self.inputs, context.spaces.actions, context.num_envs, settings.episodes, gamma, self._state_width
+        )
 
     def learn(self) -> None:
         settings, steps = self.settings, self.rollout.steps(self.scale)

@@ -79,7 +79,9 @@ def experiment_settings(config: dict[str, Any]) -> Settings:
         flat["eval.every"] = "auto"
     if total == MAX_COUNT:  # the clock ends the run
         flat["steps"] = None
-    return {key: _in_steps(value, total) for key, value in flat.items()}
+    # An agent's key that is null is the same as none, as in a run stored before the key existed.
+    kept = (key for key in flat if flat[key] is not None or not key.startswith("agent."))
+    return {key: _in_steps(flat[key], total) for key in kept}
 
 
 def is_prediction(settings: Settings) -> bool:

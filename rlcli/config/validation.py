@@ -146,6 +146,8 @@ def _dotted(key: Key) -> str:
 
 def _advice_for_unknown(key: Key, known: list[Key]) -> str:
     *parents, typed = (part for part in key if isinstance(part, str))
+    if (*parents, typed) == ("agent", "memory"):
+        return "This agent has no memory. ppo, actor-critic and reinforce have."
     meant = _OTHER_LIBRARIES_KEYS.get(typed, typed)
     if elsewhere := [other for other in known if other[-1] == meant]:
         return f"Did you mean '{_dotted(min(elsewhere, key=len))}'?"

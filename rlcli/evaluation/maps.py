@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rlcli.agents.shared.memory import NO_SINGLE_ANSWER
 from rlcli.errors import InputError
 from rlcli.evaluation.points import Points
 from rlcli.evaluation.policy import Policy
@@ -163,6 +164,8 @@ def survey(
     policy: Policy, dims: Sequence[int] | None, at: Places, grid: Sequence[int] | None, trust: bool
 ) -> Map:
     """Ask the policy about each point of the slice."""
+    if policy.agent.start_state(1).size:
+        raise InputError(f"{NO_SINGLE_ANSWER} Watch it with `rlcli eval --video`, or read its `--trace`.")
     space, actions = _Space(policy, grid, trust), policy.spaces.actions
     if dims is None:  # a default dimension that `at` holds at a value is no longer shown
         usual = space.legend.dims or [d for d in range(len(space.low)) if d not in space.mask_dims]

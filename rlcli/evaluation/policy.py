@@ -12,6 +12,7 @@ import numpy as np
 
 from rlcli.agents import registry
 from rlcli.agents.base import Agent, Context
+from rlcli.agents.shared.memory import recalling
 from rlcli.agents.shared.users_agent import UsersAgent
 from rlcli.config.schema import AgentSettings, Hardware
 from rlcli.config.sources import Draft
@@ -129,9 +130,20 @@ class Policy:
         self._decode, self._rng = self.spaces.actions.decoder(), np.random.default_rng()
         self.reset()
 
-    def reset(self) -> None:
-        """Start an episode. It matters only to a policy with memory."""
-        self._memory = self.agent.start_state(1)
+    def reset(self, rows: Any = None) -> None:
+        """Start an episode, or one in each of these `rows` of `act_batch`, given as indices or as flags.
+
+        It matters only to a policy with memory.
+        """
+        if rows is None:
+            self._memory, self._batch_memory = self.agent.start_state(1), self.agent.start_state(0)
+        elif self._batch_memory.size and np.size(rows):
+            try:
+                self._batch_memory[np.asarray(rows)] = self.agent.start_state(1)
+            except IndexError:
+                raise InputError(
+                    f"rows must be indices below {len(self._batch_memory)}, or a flag for each of that many."
+                ) from None
 
     def state(self) -> State:
         return {"policy": self.agent.policy_state(), "followed": self.followed and self.followed.state()}
@@ -184,29 +196,43 @@ class Policy:
         rng: np.random.Generator | None = None,
         greedy: bool | None = None,
     ) -> Any:
-        """`act` for a list of observations, or for arrays whose first axis is the batch."""
+        """`act` for a list of observations, or for arrays whose first axis is the batch.
+
+        With memory, each row is an episode of its own, which goes on from call to call until `reset`.
+        """
         rows = encode_batch(self.spaces.observations, observations)
         if masks is None and (key := self.spaces.mask_key):
             masks = (
                 observations[key] if isinstance(observations, dict) else [seen[key] for seen in observations]
             )
         flags = self._flags(masks, len(rows))
-        chosen, _ = self.agent.choose_from(
-            self.agent.start_state(len(rows)), self._finite(rows), flags, self._draws(rng, greedy)
+        memory = self._batch_memory if self._batch_memory.size else self.agent.start_state(len(rows))
+        if len(memory) != len(rows):
+            raise InputError(
+                f"This policy remembers {len(memory)} episodes, but there are {len(rows)} observations. "
+                "Call policy.reset() before changing the size of the batch."
+            )
+        chosen, self._batch_memory = self.agent.choose_from(
+            memory, self._finite(rows), flags, self._draws(rng, greedy)
         )
         return self.spaces.actions.decode_batch(chosen)
 
+    def _asked(self, observation: Any, mask: Any) -> tuple[np.ndarray, np.ndarray]:
+        """With memory, the question is about the step that `act` would take next, and changes nothing."""
+        rows, masks = self._encoded(observation, mask)
+        return recalling(self.agent, rows, self._memory), masks
+
     def value(self, observation: Any, mask: Any = None) -> float:
         """The expected discounted return, in the environment's units."""
-        return float(self.agent.value(*self._encoded(observation, mask))[0])
+        return float(self.agent.value(*self._asked(observation, mask))[0])
 
     def q_values(self, observation: Any, mask: Any = None) -> np.ndarray:
         """That return after each action, lowest action first."""
-        return np.array(self.agent.q_values(*self._encoded(observation, mask))[0], float)
+        return np.array(self.agent.q_values(*self._asked(observation, mask))[0], float)
 
     def probabilities(self, observation: Any, mask: Any = None) -> np.ndarray:
         """The chance of each action. Those of a MultiDiscrete's components follow one another."""
-        return np.array(self.agent.probabilities(*self._encoded(observation, mask))[0], float)
+        return np.array(self.agent.probabilities(*self._asked(observation, mask))[0], float)
 
     def __repr__(self) -> str:
         name = self.config.agent.name

@@ -6,6 +6,8 @@ import numpy as np
 
 from rlcli.compiling import kernel, rule
 from rlcli.engines.inputs import Inputs
+from rlcli.engines.recurrent import LINK, with_states
+from rlcli.experience import sequences
 from rlcli.experience.rewards import RewardScale
 from rlcli.spaces import Actions, Transition
 from rlcli.state import State, Stateful, fill, require_memory
@@ -14,15 +16,19 @@ from rlcli.state import State, Stateful, fill, require_memory
 class Rollout(Stateful):
     _COLUMNS = ("inputs", "masks", "actions", "rewards", "terminated", "truncated", "last_inputs")
 
-    def __init__(self, inputs: Inputs, actions: Actions, copies: int, steps: int) -> None:
-        """It is `ready` with `steps` of each copy, and grows if it is given more."""
-        size = steps * copies * (8 * inputs.width + 4 * actions.width + actions.mask_width + 10)
+    def __init__(self, inputs: Inputs, actions: Actions, copies: int, steps: int, memory: int = 0) -> None:
+        """It is `ready` with `steps` of each copy, and grows if it is given more.
+
+        With `memory`, each copy carries a state that wide, and the inputs are rows as in `engines.recurrent`.
+        """
+        width = inputs.width + (memory and memory + 1)
+        size = steps * copies * (8 * width + 4 * actions.width + actions.mask_width + 10)
         require_memory(
             size, f"A rollout of {steps * copies:,} steps", "Lower agent.rollout_steps or env.num_envs."
         )
         self._prepare, self._steps = inputs, steps
         self.length = 0
-        self.inputs = np.zeros((steps, copies, inputs.width), np.float32)
+        self.inputs = np.zeros((steps, copies, width), np.float32)
         self.masks = np.zeros((steps, copies, actions.mask_width), bool)
         self.actions = np.zeros((steps, copies, actions.width), np.float32)
         self.rewards = np.zeros((steps, copies))
@@ -30,6 +36,9 @@ class Rollout(Stateful):
         self.truncated = np.zeros((steps, copies), bool)
         self.last_inputs = np.zeros(self.inputs.shape, np.float32)  # the next inputs, where truncated
         self._next_observations: np.ndarray = np.zeros(0)  # where the copies stood when it became ready
+        self.states = np.zeros((copies, memory), np.float32)  # what each copy brings to its next step
+        if memory:
+            self.saved += ("states",)
 
     @property
     def ready(self) -> bool:
@@ -52,21 +61,26 @@ class Rollout(Stateful):
                 self.terminated[t, copy] = True
             else:
                 self._truncate([copy], step.next_observations)
+            self.states[copy] = 0
         if self.ready:
             self._next_observations = step.next_observations.copy()
 
     def abandon_episodes(self, copies: list[int], observations: np.ndarray) -> list[int]:
         """Cut these copies' unfinished episodes short at `observations`. Returns those that had one."""
-        if not self.length:
-            return []
-        t = self.length - 1
-        copies = [copy for copy in copies if not (self.terminated[t, copy] or self.truncated[t, copy])]
-        self._truncate(copies, observations)
-        return copies
+        t, cut = self.length - 1, []
+        if self.length:
+            cut = [copy for copy in copies if not (self.terminated[t, copy] or self.truncated[t, copy])]
+            self._truncate(cut, observations)
+        self.states[copies] = 0
+        return cut
 
     def _truncate(self, copies: list[int], observations: np.ndarray) -> None:
         self.truncated[self.length - 1, copies] = True
-        self.last_inputs[self.length - 1, copies] = self._prepare(observations[copies])
+        self.last_inputs[self.length - 1, copies] = self._next_inputs(observations, copies)
+
+    def _next_inputs(self, observations: np.ndarray, copies: list[int] | slice) -> np.ndarray:
+        inputs = self._prepare(observations[copies])
+        return with_states(inputs, self.states[copies]) if self.states.size else inputs
 
     def clear(self) -> None:
         self.drop(self.length)
@@ -86,7 +100,27 @@ class Rollout(Stateful):
 
     def columns(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The flat inputs, masks and actions."""
+        if self.states.size:
+            self.link(np.arange(self.length * len(self.states)))
         return self.flat(self.inputs), self.flat(self.masks), self.flat(self.actions)
+
+    def link(self, order: np.ndarray) -> None:
+        """Prepare the flat inputs of a policy with memory to be taken in this order."""
+        self.flat(self.inputs)[order, LINK] = sequences.links(order, self._continues())
+
+    def _continues(self) -> np.ndarray:
+        continues = np.roll(~(self.terminated | self.truncated)[: self.length], 1, axis=0)
+        continues[0] = False
+        return continues
+
+    def shuffled(
+        self, columns: list[np.ndarray], size: int, longest: int, rng: np.random.Generator
+    ) -> Iterator[list[np.ndarray]]:
+        """`minibatches` of flat columns. With memory, up to `longest` steps of an episode stay together."""
+        if not self.states.size or len(columns[0]) <= size:
+            return minibatches(columns, size, rng)
+        self.link(order := sequences.shuffled(self._continues(), longest, size, rng))
+        return _taken(columns, size, order)
 
     def advantages(
         self,
@@ -99,7 +133,7 @@ class Rollout(Stateful):
         """GAE for each flat row of a ready rollout, given its value and a function from inputs to values."""
         t = self.length
         cut = self.truncated[:t]
-        beyond = self._prepare(self._next_observations)
+        beyond = self._next_inputs(self._next_observations, slice(None))
         beyond_values = value_of(np.concatenate([self.last_inputs[:t][cut], beyond]) if cut.any() else beyond)
         advantages = np.empty((t, cut.shape[1]), np.float32)
         generalized_advantages(
@@ -131,13 +165,14 @@ def minibatches(
     """One pass over the columns' rows, `size` at a time, shuffled if given `rng`."""
     rows = len(columns[0])
     if rng and rows > size:  # one batch is the same in any order
-        order = rng.permutation(rows)
-        for start in range(0, rows, size):
-            chosen = order[start : start + size]
-            yield [column.take(chosen, axis=0) for column in columns]
-    else:
-        for start in range(0, rows, size):
-            yield [column[start : start + size] for column in columns]
+        return _taken(columns, size, rng.permutation(rows))
+    return ([column[start : start + size] for column in columns] for start in range(0, rows, size))
+
+
+def _taken(columns: list[np.ndarray], size: int, order: np.ndarray) -> Iterator[list[np.ndarray]]:
+    for start in range(0, len(order), size):
+        chosen = order[start : start + size]
+        yield [column.take(chosen, axis=0) for column in columns]
 
 
 @kernel

@@ -35,8 +35,10 @@ class WholeEpisodes(Rollout):
 
     saved = ("finished", "used", "known")
 
-    def __init__(self, inputs: Inputs, actions: Actions, copies: int, episodes: int, gamma: float) -> None:
-        super().__init__(inputs, actions, copies, _FIRST_ROOM)
+    def __init__(
+        self, inputs: Inputs, actions: Actions, copies: int, episodes: int, gamma: float, memory: int = 0
+    ) -> None:
+        super().__init__(inputs, actions, copies, _FIRST_ROOM, memory)
         self._episodes, self._gamma = episodes, gamma
         self._horizon = math.inf
         if gamma < 1:
@@ -72,6 +74,8 @@ class WholeEpisodes(Rollout):
         _sum_rewards(scale.in_units(self.rewards[: self.length]), ended, self._gamma, to_go, episode_return)
         time = np.arange(self.length)[:, None]
         rows = np.flatnonzero((self.used <= time) & (time < self.known))
+        if self.states.size:
+            self.link(rows)
         columns = (self.inputs, self.masks, self.actions, to_go, episode_return, ended)
         return Steps(*(self.flat(column)[rows] for column in columns))
 

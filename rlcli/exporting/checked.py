@@ -1,11 +1,13 @@
 """`rlcli.export`: a policy as an ONNX model that ONNX Runtime has been seen to agree with."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from rlcli.agents.shared.memory import memory_of
 from rlcli.errors import InputError, JobError, import_extra
 from rlcli.evaluation.points import Points
 from rlcli.evaluation.policy import PathLike, Policy, load
@@ -15,6 +17,7 @@ from rlcli.store.outputs import destination, write_output
 CHECKED = 256
 
 _BATCH = 17
+_EPISODE = 8  # a policy with memory meets the cases as episodes of this many steps
 _TOLERANCE = 1e-4  # of an output's largest value, for float32 sums taken in another order
 _DRAWS, _DRAWN_AT = 2048, 3  # of a sampled action, at each of this many observations
 _DRAW_TOLERANCE = 0.1  # between two empirical distribution functions: chance passes it once in 4e8 times
@@ -125,6 +128,29 @@ def _run(content: bytes, cases: _Cases, chosen: np.ndarray) -> dict[str, np.ndar
     return outputs
 
 
+def _run_episodes(content: bytes, policy: Policy, cases: _Cases) -> dict[str, np.ndarray]:
+    """The model's answers in every case. One with memory is handed the states that it returns."""
+    from rlcli.exporting.memory import NEXT_STATE, STATE
+
+    cases.feeds[STATE] = states = policy.agent.start_state(CHECKED)
+    for time in range(_EPISODE - 1 if memory_of(policy.agent) else 0):
+        at = np.arange(time, CHECKED, _EPISODE)
+        states[at + 1] = _run(content, cases, at)[NEXT_STATE]
+    outputs = _run(content, cases, np.arange(CHECKED))
+    cases.feeds[STATE] = policy.agent.start_state(CHECKED)
+    return {name: found for name, found in outputs.items() if name != NEXT_STATE}
+
+
+def _answers(policy: Policy, method: str, cases: _Cases) -> Iterator[Any]:
+    """The policy's own answers, likewise."""
+    for index, case in enumerate(zip(cases.observations, cases.masks, strict=True)):
+        if index % _EPISODE == 0:
+            policy.reset()
+        yield policy.act(*case, greedy=True) if method == "act" else getattr(policy, method)(*case)
+        if method != "act" and memory_of(policy.agent):
+            policy.act(*case, greedy=True)
+
+
 def _random_masks(actions: Actions, rng: np.random.Generator) -> np.ndarray:
     masks = rng.integers(2, size=(CHECKED, actions.count), dtype=np.int8)
     np.put_along_axis(masks, actions.places(actions.random(masks, rng)), 1, axis=1)
@@ -132,13 +158,12 @@ def _random_masks(actions: Actions, rng: np.random.Generator) -> np.ndarray:
 
 
 def _check(content: bytes, policy: Policy, cases: _Cases) -> None:
-    actions, outputs = policy.spaces.actions, _run(content, cases, np.arange(CHECKED))
-    asked = list(zip(cases.observations, cases.masks, strict=True))
+    actions, outputs = policy.spaces.actions, _run_episodes(content, policy, cases)
     for name, found in outputs.items():
         if name != "action":
-            _require_close(name, found, np.array([getattr(policy, name)(*case) for case in asked]))
+            _require_close(name, found, np.array([*_answers(policy, name, cases)]))
             continue
-        expected = np.array([actions.numbers(policy.act(*case, greedy=True)) for case in asked])
+        expected = np.array([*map(actions.numbers, _answers(policy, "act", cases))])
         if actions.count:  # they may differ only between choices that tie
             scores = outputs["probabilities" if "probabilities" in outputs else "q_values"]
             ours, theirs = (
@@ -168,9 +193,10 @@ def _check_draws(content: bytes, policy: Policy, cases: _Cases) -> None:
     rounding = _TOLERANCE * actions.radius * (np.arange(actions.width) >= len(actions.choices))
     for case in range(_DRAWN_AT):
         found = _run(content, cases, np.full(_DRAWS, case))["action"]
-        expected = [
-            actions.numbers(policy.act(cases.observations[case], cases.masks[case], rng)) for _ in found
-        ]
+        expected = []
+        for _ in found:
+            policy.reset()
+            expected.append(actions.numbers(policy.act(cases.observations[case], cases.masks[case], rng)))
         samples = [np.sort(draws, axis=0).T for draws in (found, expected)]
         lead = int(_DRAW_TOLERANCE * _DRAWS)  # neither sample's quantiles may run ahead by more than this
         if any(

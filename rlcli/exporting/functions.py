@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from rlcli.engines.architecture import convolutions
+from rlcli.engines.architecture import Architecture, convolutions
 from rlcli.engines.base import Approximator
 from rlcli.engines.inputs import LIMIT, MEAN, SCALE, Inputs
 from rlcli.errors import InputError
@@ -89,10 +89,15 @@ class Observed:
 def network(approximator: Approximator, numbers: list[Tensor], images: list[Tensor]) -> Tensor:
     """The outputs, without the architecture's constants."""
     architecture = approximator.architecture
-    settings = architecture.settings
-    if settings.is_custom:
-        return _users_network(approximator, numbers, images)
-    weights, features = approximator.weights.state()["named"], list(numbers)
+    if architecture.settings.is_custom:
+        return users_network(architecture, approximator.module, numbers, images)  # type: ignore[attr-defined]
+    return built_in_network(architecture, approximator.weights.state()["named"], numbers, images)
+
+
+def built_in_network(
+    architecture: Architecture, weights: dict[str, np.ndarray], numbers: list[Tensor], images: list[Tensor]
+) -> Tensor:
+    settings, features = architecture.settings, list(numbers)
     for number, (image, leaf) in enumerate(zip(images, architecture.images, strict=True)):
         for layer, (_, _, stride) in enumerate(convolutions(leaf)):
             kernels, bias = (weights[f"image{number}.conv{layer}.{part}"] for part in ("weight", "bias"))
@@ -110,17 +115,19 @@ def network(approximator: Approximator, numbers: list[Tensor], images: list[Tens
     return x
 
 
-def _users_network(approximator: Any, numbers: list[Tensor], images: list[Tensor]) -> Tensor:
+def users_network(
+    architecture: Architecture, module: Any, numbers: list[Tensor], images: list[Tensor]
+) -> Tensor:
     import torch
 
-    architecture, buffer = approximator.architecture, io.BytesIO()
+    buffer = io.BytesIO()
     x = side_by_side(numbers) if numbers else images[0].op("Flatten").columns(0, 0)
     inputs = {f"input{index}": tensor for index, tensor in enumerate([x, *images])}
     shapes = [(architecture.inputs,), *(leaf.image_shape for leaf in architecture.images)]
     try:
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
-                approximator.module.body.eval(), tuple(torch.zeros(2, *shape) for shape in shapes), buffer,  # type: ignore[arg-type]
+                module.body.eval(), tuple(torch.zeros(2, *shape) for shape in shapes), buffer,  # type: ignore[arg-type]
                 input_names=list(inputs), dynamic_axes={name: {0: "batch"} for name in inputs},
                 opset_version=OPSET, dynamo=False,
             )  # fmt: skip

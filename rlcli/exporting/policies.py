@@ -14,6 +14,7 @@ from rlcli.exporting.actions import amounts, output_action
 from rlcli.exporting.functions import Observed, network
 from rlcli.exporting.graph import Graph, Tensor, side_by_side
 from rlcli.exporting.linear import linear
+from rlcli.exporting.memory import NEXT_STATE, remembering
 from rlcli.spaces import Actions
 
 Answers = dict[str, Tensor]  # "action", and the names of `Policy`'s other methods
@@ -84,8 +85,12 @@ def _critic(agent: Critic, observed: Observed) -> Answers:
 def _policy_gradient(agent: PolicyGradientAgent, observed: Observed, sampled: bool) -> Answers:
     actions, shared = agent.context.spaces.actions, agent.shared_outputs
     numbers, images = observed.prepared(agent.inputs), observed.images(agent.inputs)
-    outputs = network(agent.actor, numbers, images)
     means, taken, answers = shared + actions.count, [], {}
+    if agent.recurrence:
+        networks, answers[NEXT_STATE] = remembering(agent.recurrence, numbers, images)
+    else:
+        networks = [network(each, numbers, images) for each in (agent.actor, agent.critic) if each]
+    outputs, critic = networks[0], networks[-1]
     if actions.count:
         logits = _allowed(outputs.columns(shared, means), observed, np.float32)
         made, answers["probabilities"] = _choices(logits, actions, sampled)
@@ -97,7 +102,6 @@ def _policy_gradient(agent: PolicyGradientAgent, observed: Observed, sampled: bo
         taken.append(amounts(outputs.columns(means, means + actions.amounts), spread, actions))
     answers = {"action": side_by_side(taken), **answers}
     if agent.critic or shared:
-        critic = network(agent.critic, numbers, images) if agent.critic else outputs
         critic = critic.cast(float) * agent.scale.unit
         answers["value"] = critic.columns(0, 1)
         if getattr(agent.settings, "critic", None) == "q" and actions.kind == "Discrete":
@@ -135,6 +139,8 @@ def model_of(agent: Agent, sampled: bool) -> onnx.ModelProto:
     for name, tensor in _answers(agent, Observed(graph, spaces), sampled).items():
         if name == "action":
             output_action(tensor, actions)
+        elif name == NEXT_STATE:
+            graph.output(name, tensor, np.float32, agent.start_state(1).shape[1:])
         else:
             graph.output(name, tensor, np.float32, [] if name == "value" else [actions.count])
     return graph.model()

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import ValidationInfo, field_validator
 
+from rlcli.agents.shared.memory import Memory
 from rlcli.agents.shared.neural import NeuralAgent, NeuralSettings
 from rlcli.compiling import rule
 from rlcli.config.base import Count, Fraction, setting
@@ -58,11 +59,23 @@ class OnPolicyAgent(NeuralAgent):
     """It learns from each rollout once, and then forgets it. `act` gives the rollout its inputs."""
 
     rollout: Rollout
+    recurrence: Memory | None = None
+
+    @property
+    def _state_width(self) -> int:
+        return self.recurrence.width if self.recurrence else 0
+
+    def start_state(self, count: int) -> np.ndarray:
+        return np.zeros((count, self._state_width), np.float32)
+
+    def inputs_for(self, observations: np.ndarray) -> np.ndarray:
+        """What the networks read, outside training."""
+        return self.recurrence.rows(observations) if self.recurrence else self.inputs(observations)
 
     def rollout_of(self, settings: RolloutSettings) -> Rollout:
         context = self.context
         steps = int(settings.rollout_steps) if context.training else 1
-        return Rollout(self.inputs, context.spaces.actions, context.num_envs, steps)
+        return Rollout(self.inputs, context.spaces.actions, context.num_envs, steps, self._state_width)
 
     def store(self, step: Transition) -> None:
         self.rollout.add(step, self.scale.observe(step))
@@ -91,4 +104,4 @@ class OnPolicyAgent(NeuralAgent):
         self.rollout.abandon_episodes(copies, observations)
 
     def value(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        return self.state_values(self.inputs(observations)).astype(float) * self.scale.unit
+        return self.state_values(self.inputs_for(observations)).astype(float) * self.scale.unit

@@ -1,11 +1,13 @@
 """What REINFORCE, actor-critic and PPO share: a stochastic actor, and an optional critic."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from rlcli.agents.base import Context
 from rlcli.agents.shared.distributions import Gaussian, Likelihood, distribution
+from rlcli.agents.shared.memory import Memory
 from rlcli.agents.shared.neural import NeuralSettings, clip_setting, network_setting
 from rlcli.agents.shared.on_policy import OnPolicyAgent, squared_error
 from rlcli.compiling import rule
@@ -18,6 +20,7 @@ def entropy_setting(default: float) -> Any:
 
 
 class PolicyGradientSettings(NeuralSettings):
+    of_the_weights = (*NeuralSettings.of_the_weights, "memory")
     network: NetworkSettings = network_setting(activation="tanh")
     max_grad_norm: Positive | None = clip_setting(0.5)
     entropy: Schedule = entropy_setting(0.01)
@@ -26,6 +29,12 @@ class PolicyGradientSettings(NeuralSettings):
         "auto", "One network for actor and critic; auto: for images."
     )
     value_weight: Positive = setting(0.5, "Weight of the critic's squared error.")
+    memory: int | None = setting(
+        None,
+        "The width of a GRU, for tasks where one observation is not the state; null is none.",
+        ge=1,
+        le=10**5,
+    )
 
 
 @rule
@@ -55,6 +64,9 @@ class PolicyGradientAgent(OnPolicyAgent):
         gamma: float | None = None,
     ) -> None:
         super().__init__(settings, context, gamma)
+        if settings.memory:
+            self.recurrence = Memory(settings.memory, self.inputs, context)
+            self.context = replace(context, make_network=self.recurrence.make_network)
         actions = context.spaces.actions
         self.initial_std = settings.initial_std
         self.policy = policy = distribution(actions, self.initial_std)
@@ -73,7 +85,9 @@ class PolicyGradientAgent(OnPolicyAgent):
         self.learning_parts += ("rollout", *(f"{name}.optimizer" for name in networks))
 
     def actor_outputs(self, inputs: np.ndarray) -> np.ndarray:
-        outputs = self.actor.predict(inputs)
+        return self._of_policy(self.actor.predict(inputs))
+
+    def _of_policy(self, outputs: np.ndarray) -> np.ndarray:
         return self._split(outputs)[0] if self.shared_outputs else outputs
 
     def state_values(self, inputs: np.ndarray) -> np.ndarray:
@@ -121,18 +135,30 @@ class PolicyGradientAgent(OnPolicyAgent):
 
     def act(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         inputs = self.inputs(observations, True)
+        if self.recurrence:
+            inputs, outputs, self.rollout.states = self.recurrence.advance(inputs, self.rollout.states)
+        else:
+            outputs = self.actor.predict(inputs)
         self.rollout.begin(inputs)
-        return self.policy.sample(self.actor_outputs(inputs), masks, self.rng)
+        return self.policy.sample(self._of_policy(outputs), masks, self.rng)
 
     def choose(
         self, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
     ) -> np.ndarray:
-        return self.policy.sample(self.actor_outputs(self.inputs(observations)), masks, rng)
+        return self.policy.sample(self.actor_outputs(self.inputs_for(observations)), masks, rng)
+
+    def choose_from(
+        self, state: np.ndarray, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if not self.recurrence:
+            return self.choose(observations, masks, rng), state
+        _, outputs, state = self.recurrence.advance(self.inputs(observations), state)
+        return self.policy.sample(self._of_policy(outputs), masks, rng), state
 
     def probabilities(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         if isinstance(self.policy, Gaussian):
             raise self.no_answer("action probabilities", "its actions are continuous")
-        return self.policy.probabilities(self.actor_outputs(self.inputs(observations)), masks)
+        return self.policy.probabilities(self.actor_outputs(self.inputs_for(observations)), masks)
 
     def value(self, observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         if not (self.critic or self.shared_outputs):

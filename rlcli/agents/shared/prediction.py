@@ -6,6 +6,7 @@ import numpy as np
 
 from rlcli.agents.base import Context
 from rlcli.config.base import setting
+from rlcli.errors import InputError
 
 
 def policy_setting(default: str | None) -> Any:
@@ -20,6 +21,11 @@ class FixedPolicy:
     def __init__(self, context: Context, stochastic: bool) -> None:
         self._agent, self._actions, self._stochastic = context.followed, context.spaces.actions, stochastic
         self._own_rng = context.generator("fixed policy")  # for a caller that brings none
+        if self._agent and self._agent.start_state(1).size:
+            raise InputError(
+                "agent.policy has memory, so its return depends on the episode so far, and no function of "
+                "one observation is its value. Load it and ask policy.value, which its own critic answers."
+            )
 
     def sample(
         self, observations: np.ndarray, masks: np.ndarray, rng: np.random.Generator | None
