@@ -13,6 +13,7 @@ from rlcli.state import State
 from rlcli.store.metrics import Row
 from rlcli.text import number
 from rlcli.training.evaluator import Evaluator
+from rlcli.training.hidden_state import Recorder
 
 # Differences are judged in standard errors.
 _CLEAR, _LIKELY = 3.0, 2.0
@@ -20,6 +21,7 @@ _ENOUGH_EPISODES = 4  # to judge a spread by
 _EXTRA_PLAY = 0.1  # of the run's steps, at most, for telling the policy from a random one
 _PROBE_EPISODES, _PROBE_STEPS = 5, 500
 _RISE, _FALL = 0.2, 0.3  # of the gain over a random policy, to be worth a sentence
+_HISTORY_STEPS, _HISTORY_EPISODE = 2000, 60  # of random play in all, and in one episode, to find hidden state
 _COLLAPSED = 0.02  # of a uniform choice's entropy, or of a Box's half-width as a spread
 _NO_CAUSE = "Try more steps or another agent, and check that the observation shows all that matters."
 
@@ -76,6 +78,7 @@ def diagnose(evaluator: Evaluator, final: State, best: State, rows: list[Row]) -
             sentences += _overfitting(trained, untrained, scored, chance)
     if not (has_learned or sentences) and len(scored.returns) >= _ENOUGH_EPISODES:
         causes = [*_faults_of_the_environment(evaluator, rows)] or [
+            *_hidden_state(evaluator, chance),
             *_collapse(evaluator),
             *_trend(final, best, random_return, rows),
         ]
@@ -86,6 +89,8 @@ def diagnose(evaluator: Evaluator, final: State, best: State, rows: list[Row]) -
         ]
     elif not is_solved:
         sentences += _trend(final, best, random_return, [] if sentences else rows)
+        if run.threshold is not None and len(scored.returns) >= _ENOUGH_EPISODES:
+            sentences += _hidden_state(evaluator, chance)
     return Diagnosis(random_return, train_return, sentences)
 
 
@@ -143,6 +148,21 @@ def _faults_of_the_environment(evaluator: Evaluator, rows: list[Row]) -> Iterato
         yield (
             "The observation never changed, so the policy cannot tell one situation from another. Check what "
             "reset and step return."
+        )
+
+
+def _hidden_state(evaluator: Evaluator, chance: Scores) -> Iterator[str]:
+    run, recorder = evaluator.run, Recorder(evaluator.run.spaces)
+    steps = min(_HISTORY_STEPS, _EXTRA_PLAY * run.agent.steps)
+    episodes = int(steps / min(_HISTORY_EPISODE, fmean(chance.lengths)))
+    if run.agent.start_state(1).size or evaluator.is_late or not recorder.can_judge(episodes, steps):
+        return
+    evaluator.play(recorder, episodes, "history", like_training=True, cap=_HISTORY_EPISODE)
+    if foretold := recorder.foretold_by_history():
+        agent = "" if "memory" in run.config.agent.of_the_weights else "agent=ppo with "
+        yield (
+            f"One observation does not seem to be the whole state: earlier ones foretell the {foretold} far "
+            f"better. Try {agent}agent.memory=64, or add what is hidden to the observation."
         )
 
 
