@@ -90,7 +90,7 @@ def network(approximator: Approximator, numbers: list[Tensor], images: list[Tens
     """The outputs, without the architecture's constants."""
     architecture = approximator.architecture
     if architecture.settings.is_custom:
-        return users_network(architecture, approximator.module, numbers, images)  # type: ignore[attr-defined]
+        return _users_network(approximator, numbers, images)
     return built_in_network(architecture, approximator.weights.state()["named"], numbers, images)
 
 
@@ -115,19 +115,17 @@ def built_in_network(
     return x
 
 
-def users_network(
-    architecture: Architecture, module: Any, numbers: list[Tensor], images: list[Tensor]
-) -> Tensor:
+def _users_network(approximator: Any, numbers: list[Tensor], images: list[Tensor]) -> Tensor:
     import torch
 
-    buffer = io.BytesIO()
+    architecture, buffer = approximator.architecture, io.BytesIO()
     x = side_by_side(numbers) if numbers else images[0].op("Flatten").columns(0, 0)
     inputs = {f"input{index}": tensor for index, tensor in enumerate([x, *images])}
     shapes = [(architecture.inputs,), *(leaf.image_shape for leaf in architecture.images)]
     try:
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
-                module.body.eval(), tuple(torch.zeros(2, *shape) for shape in shapes), buffer,  # type: ignore[arg-type]
+                approximator.module.body.eval(), tuple(torch.zeros(2, *shape) for shape in shapes), buffer,  # type: ignore[arg-type]
                 input_names=list(inputs), dynamic_axes={name: {0: "batch"} for name in inputs},
                 opset_version=OPSET, dynamo=False,
             )  # fmt: skip

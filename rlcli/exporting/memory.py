@@ -1,10 +1,12 @@
 """Networks with memory in ONNX. The graph takes one step: it is given the state, and returns the next."""
 
+from types import SimpleNamespace
+from typing import Any
+
 import numpy as np
 
 from rlcli.agents.shared.memory import Memory
-from rlcli.engines.recurrent import Recurrent
-from rlcli.exporting.functions import built_in_network, users_network
+from rlcli.exporting.functions import built_in_network, network
 from rlcli.exporting.graph import Tensor, side_by_side
 
 STATE, NEXT_STATE = "state", "next_state"
@@ -18,13 +20,16 @@ def remembering(memory: Memory, numbers: list[Tensor], images: list[Tensor]) -> 
 
 
 def _step(
-    recurrent: Recurrent, state: Tensor, numbers: list[Tensor], images: list[Tensor]
+    recurrent: Any, state: Tensor, numbers: list[Tensor], images: list[Tensor]
 ) -> tuple[Tensor, Tensor]:
     architecture, weights = recurrent.architecture, recurrent.weights.state()["named"]
     width = architecture.memory
     h = state.columns(-architecture.states_from_end, 2**31).columns(0, width)
     if architecture.settings.is_custom:
-        x = users_network(architecture.encoder, recurrent.module.body.encoder, numbers, images)  # type: ignore[attr-defined]
+        encoder: Any = SimpleNamespace(
+            architecture=architecture.encoder, module=recurrent.module.body.encoder
+        )
+        x = network(encoder, numbers, images)
     else:
         own = {name.removeprefix("encoder."): w for name, w in weights.items() if name.startswith("encoder.")}
         x = built_in_network(architecture.encoder, own, numbers, images)
