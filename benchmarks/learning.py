@@ -39,6 +39,8 @@ TARGETS = {
     "ppo_cartpole": Target(495, 50_000),
     "ppo_pendulum": Target(-165, 100_000),
     "ppo_lunarlander": Target(250, 500_000),
+    "ppo_memory_cartpole": Target(490, 75_000),
+    "ppo_memory_pendulum": Target(-210, 100_000),
     "sac_pendulum": Target(-160, 10_000),
     "sac_mountaincar": Target(90, 30_000, at_least=9),
     "sac_lunarlander": Target(260, 150_000),
