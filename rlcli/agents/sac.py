@@ -83,7 +83,7 @@ class SACSettings(off_policy.ReplaySettings):
         "auto", "The reward that a nat of entropy is worth; auto learns it, to keep to target_std."
     )
     target_std: Annotated[Schedule, AfterValidator(_reachable)] = setting(
-        0.1, "The target entropy, as the spread of a normal where the bounds are -1 and 1."
+        {"start": 0.3, "end": 0.08}, "The target entropy, as a normal's spread where the bounds are -1 and 1."
     )
     push: Schedule = setting(
         {"start": 2.0, "end": 0.0, "steps": 3000}, "The size of a slowly wandering push that explores far."

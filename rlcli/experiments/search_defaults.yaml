@@ -31,7 +31,7 @@ sac:
   agent.lr.start: 5e-4..5e-3
   agent.n_step: [1, 2, 3, 5]
   agent.tau: 0.005..0.05
-  agent.target_std: 0.04..0.25
+  agent.target_std.start: 0.08..0.4
   agent.push.start: 0.0..3.0
   agent.gamma: [0.95, 0.98, 0.99, 0.995]
 linear-vfa:
