@@ -28,7 +28,10 @@ ENVIRONMENTS = [
     "popgym==1.0.7",
 ]
 INSTALLS = {
-    "sb3": [TORCH, [SB3, "sb3-contrib", MUJOCO, "ale-py", "opencv-python-headless", "box2d", "pygame-ce"]],
+    "sb3": [
+        TORCH,
+        [SB3, "sb3-contrib==2.9.2", MUJOCO, "ale-py", "opencv-python-headless", "box2d", "pygame-ce"],
+    ],
     "sbx": [TORCH, ["sbx-rl==0.28.*", MUJOCO]],
     "rltools": [["rltools==2.2.1", MUJOCO]],  # compiles C++ at first use, against the system's OpenBLAS
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],

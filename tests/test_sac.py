@@ -152,6 +152,14 @@ def test_gradients(temperature, n_step):
     assert any(0.1 < share < 0.9 for share in lower_first[1::2])
 
 
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_rows_with_no_gradient_change_no_other_rows_gradient_at_the_inputs(share):
+    network = {"hidden": [16, 8], "layer_norm": True}
+    critic, rng = assemble(SAC | {"network": network}, partial(Noise, BOX))[0].q1, np.random.default_rng(0)
+    slope, kept = critic.differentiate(rng.standard_normal((20, 5), "f4"))[1], rng.random((20, 1)) < share
+    np.testing.assert_allclose(slope(kept), kept * slope(np.ones((20, 1))), atol=1e-6)
+
+
 def test_an_action_at_its_bound_has_a_finite_likelihood():
     action, log_p = squashed.sample(np.array([[50, 0], [-50, 0]], "f4"), np.zeros((2, 1), "f4"))
     assert action.tolist() == [[1], [-1]]

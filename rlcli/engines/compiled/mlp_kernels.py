@@ -198,6 +198,20 @@ def _scatter(
 
 
 @kernel
+def take_rows(plan: np.ndarray, work: np.ndarray, rows: int, kept: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with the workspace that `forward` would have left for these of its rows alone."""
+    start = 0
+    for layer in range(len(plan) - 1):
+        for part in range(3 if plan[layer, NORM] else 1):
+            width = 1 if part == 2 else plan[layer, FAN_OUT]
+            for i in range(len(kept)):
+                source, target = work[rows * start + kept[i] * width :], out[len(kept) * start + i * width :]
+                for j in range(width):
+                    target[j] = source[j]
+            start += width
+
+
+@kernel
 def backward(
     plan: np.ndarray,
     parameters: np.ndarray,

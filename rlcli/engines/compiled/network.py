@@ -76,12 +76,17 @@ class CompiledMLP(Approximator):
         mlp_kernels.forward(self._plan, self.parameters, inputs, work, outputs)
 
         def input_gradient(output_gradient: np.ndarray) -> np.ndarray:
-            scratch = np.empty(max(size, 3 * inputs.size), np.float32)
-            mlp_kernels.backward(
-                self._plan, self.parameters, inputs, work, scratch, self._live,
-                self._checked(output_gradient, rows), np.empty_like(self.gradient), True,
-            )  # fmt: skip
-            return scratch[: inputs.size].reshape(inputs.shape)
+            """Rows with no gradient are left out: a minimum over two networks has half of them so."""
+            output_gradient, found = self._checked(output_gradient, rows), np.zeros(inputs.shape, np.float32)
+            if len(kept := output_gradient.any(1).nonzero()[0]):
+                scratch, their_work = np.empty((2, max(size, 3 * inputs.size)), np.float32)
+                mlp_kernels.take_rows(self._plan, work, rows, kept, their_work)
+                mlp_kernels.backward(
+                    self._plan, self.parameters, inputs, their_work, scratch, self._live,
+                    output_gradient.take(kept, 0), np.empty_like(self.gradient), True,
+                )  # fmt: skip
+                found[kept] = scratch[: len(kept) * inputs.shape[1]].reshape(len(kept), -1)
+            return found
 
         return outputs, input_gradient
 
