@@ -78,7 +78,7 @@ class CompiledMLP(Approximator):
         def input_gradient(output_gradient: np.ndarray) -> np.ndarray:
             """Rows with no gradient are left out: a minimum over two networks has half of them so."""
             output_gradient, found = self._checked(output_gradient, rows), np.zeros(inputs.shape, np.float32)
-            if len(kept := output_gradient.any(1).nonzero()[0]):
+            if len(kept := np.flatnonzero(output_gradient.any(1))):
                 scratch, their_work = np.empty((2, max(size, 3 * inputs.size)), np.float32)
                 mlp_kernels.take_rows(self._plan, work, rows, kept, their_work)
                 mlp_kernels.backward(
