@@ -60,9 +60,9 @@ def _scaled(env: str, obs: float, reward: float, agents: tuple[str, ...] = AGENT
     return {f"{env.lower()}-o{obs:g}-r{reward:g}": task}
 
 
-def _for_sac(env: str, **more: Any) -> Task:
+def _for_sac(env: str, steps: int = 5000, **more: Any) -> Task:
     """SAC is for tasks whose steps are dear, so it gets few."""
-    return Task(env, 5000, episodes=20, agents=("sac",), **more)
+    return Task(env, steps, episodes=20, agents=("sac",), **more)
 
 
 TASKS = {
@@ -85,7 +85,7 @@ TASKS = {
     "sac-pendulum": _for_sac("Pendulum-v1"),
     "sac-mountaincar": _for_sac("MountainCarContinuous-v0"),
     "sac-thermostat-o1000-r0.001": _for_sac("Thermostat", kwargs={"obs_scale": 1000, "reward_scale": 0.001}),
-    "sac-reacher": _for_sac("Reacher-v5"),
-    "sac-double-pendulum": _for_sac("InvertedDoublePendulum-v5", held_back=True),
-    "sac-pusher": _for_sac("Pusher-v5", held_back=True),
+    "sac-reacher": _for_sac("Reacher-v5", 2000),
+    "sac-double-pendulum": _for_sac("InvertedDoublePendulum-v5", 2000, held_back=True),
+    "sac-pusher": _for_sac("Pusher-v5", 2000, held_back=True),
 }

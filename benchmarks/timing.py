@@ -78,6 +78,7 @@ class Run:
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder)
             variables = dict(os.environ)
+            variables.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package does not parse its source
             if self.cores == 1 and (self.is_peer or self.program == "floor"):
                 variables |= ONE_THREAD
             if self.empty_cache:
