@@ -34,6 +34,7 @@ SCREEN = spaces.Dict(
     picture=spaces.Box(0, 255, (3, 36, 36), np.uint8),
     x=spaces.Discrete(3),
 )
+HIDDEN_VELOCITIES = {"name": "rlcli.wrappers:HideObservation", "kwargs": {"indices": [1, 3]}}
 HYBRID = spaces.Dict(gear=spaces.Discrete(3), power=spaces.Box(-1, 2, (2,)))
 
 
@@ -282,6 +283,14 @@ def test_resuming_in_mid_episode_is_exact(name, engine):
     assert tiny.outcome(rlcli.resume(stopped)) == tiny.outcome(tiny.train("unbroken", config))
 
 
+def test_an_early_checkpoint_repeats_its_logged_score():
+    often = {"eval": {"every": 400, "episodes": 3}, "checkpoint": {"every": 400}}
+    result = train(REMEMBERING["ppo"], "CartPole-v1", 800, seed=5, **often)
+    [early] = result.run.glob("checkpoints/*400.safetensors")
+    logged = probes.metrics(result)[0]["eval/mean_reward"]
+    assert rlcli.evaluate(early, episodes=3, seed=5).mean_return == logged
+
+
 @pytest.mark.filterwarnings("ignore:invalid value")
 @pytest.mark.parametrize("engine", ["compiled", "torch"])
 def test_weights_that_overflow_stop_the_run(engine):
@@ -404,6 +413,14 @@ def test_a_run_whose_config_lacks_the_keys_pools_with_one_that_has_them_null():
     assert rlcli.resume(runs[0], steps=300).status == "finished"
 
 
+def test_a_sweep_over_memory_gives_each_seed_what_it_would_get_alone():
+    config = tiny.config("ppo", {"id": "CartPole-v1", "wrappers": [HIDDEN_VELOCITIES]})
+    rlcli.sweep(config, {"agent.memory": [None, 4]}, seeds=1, jobs=1, out="sweep")
+    alone = [tiny.outcome(rlcli.train(config, {"agent.memory": width}))[2] for width in (None, 4)]
+    found = [tiny.rows(file.parent) for file in Path("sweep").rglob("metrics.jsonl")]
+    assert alone[0] != alone[1] and found in (alone, alone[::-1])
+
+
 def hidden_velocities():
     return HideObservation(gym.make("CartPole-v1"), [1, 3])
 
@@ -422,3 +439,17 @@ def test_the_diagnosis_suggests_memory_only_where_something_is_hidden(agent, mak
     result = by_default(agent | {"lr": 0}, make, 10_000, eval={"every": None, "episodes": 10})
     said = " ".join(result.diagnosis)
     assert advice in said if advice else said and "memory" not in said
+
+
+@pytest.mark.parametrize(
+    ("env", "indices", "said"),
+    [
+        ("CartPole-v1", [4], "0 to 3"),
+        ("CartPole-v1", [0, 1, 2, 3], "not all"),
+        ("Taxi-v4", [0], "needs a Box"),
+    ],
+)
+def test_only_some_numbers_of_a_flat_box_can_be_hidden(env, indices, said):
+    wrapper = HIDDEN_VELOCITIES | {"kwargs": {"indices": indices}}
+    with pytest.raises(rlcli.InputError, match=said):
+        rlcli.train(tiny.config("ppo", {"id": env, "wrappers": [wrapper]}))
