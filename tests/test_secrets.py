@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from fixtures import cases, tiny
@@ -80,6 +81,23 @@ def test_a_variable_is_stored_unexpanded_and_needs_trust_from_anyone_else(monkey
     as_another_user()
     with pytest.raises(NeedsTrust, match=r"\$\{FEED_KEY\}"):
         rlcli.evaluate("run")
+
+
+class Database(cases.Pick):
+    def __init__(self, dsn):
+        self.dsn, self.cache = dsn, {}
+
+    def reward(self, action):
+        self.cache[f"{self.dsn}/{self.t}"], self.last = SimpleNamespace(time=self.t), f"{self.dsn}?t={self.t}"
+        return 0.0
+
+
+@pytest.mark.parametrize("dsn", ["${DSN}", f"db://user:{KEY}@${{HOST}}/x"], ids=["variable", "literal"])
+def test_a_password_in_a_url_is_a_secret(dsn, monkeypatch):
+    monkeypatch.setenv("DSN", f"db://other:{KEY}@host/x")
+    monkeypatch.setenv("HOST", "host")
+    tiny.train("run", tiny.config(env={"id": f"{__file__}:Database", "kwargs": {"dsn": dsn}}, steps=245))
+    assert not leaks()
 
 
 def test_a_users_own_runs_need_no_trust_but_trusting_another_is_not_remembered(as_another_user):

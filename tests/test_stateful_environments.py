@@ -1,8 +1,10 @@
 """An environment need not be a pure function of its seed: resuming is exact, or says that it is not."""
 
 import collections
+import datetime
 import itertools
 import random
+import types
 import warnings
 from pathlib import Path
 
@@ -60,6 +62,44 @@ class Iterating(Quick):
         return next(self.bonuses)
 
 
+CALLS = [0]
+ROWS = [{"day": datetime.date(2024, 1, 1), "price": number} for number in range(300)]
+
+
+def bonus():
+    CALLS[0] += 1
+    return CALLS[0] % 5
+
+
+class Tally:
+    calls = 0
+
+    def next(self):
+        self.calls += 1
+        return self.calls % 3
+
+
+class Indirect(Quick):
+    """Its state is behind a bound method and nested defaults; its data is shared, and a lattice."""
+
+    def __init__(self):
+        self.next, self.rows = Tally().next, ROWS
+        self.counts = [collections.defaultdict(int)]
+        level = [Tally() for _ in range(40)]
+        while len(level) > 1:
+            level = [types.SimpleNamespace(up=up, down=down) for up, down in itertools.pairwise(level)]
+        self.lattice = level[0]
+
+    def carried(self):
+        self.counts[0][int(self.np_random.integers(50))] += 1
+        return self.next() + len(self.counts[0])
+
+
+class ThroughFunction(Quick):
+    def carried(self):
+        return bonus()
+
+
 def here(name, **env):
     return {"id": f"{__file__}:{name}"} | env
 
@@ -69,6 +109,7 @@ EXACT = {
     "battery": (here("Battery", num_envs=2), None, 100, 240),
     "battery-in-subprocess": (here("Battery", subprocess=True), None, 100, 240),
     "global-generators": (here("GlobalDraws", num_envs=2), None, 100, 240),
+    "indirect": (here("Indirect", num_envs=2), None, 100, 240),
     "own-generators": (here("Opponent"), None, 100, 240),
     "wrapper": ({"id": "CartPole-v1", "wrappers": ["NormalizeReward"]}, None, 100, 240),
     "minatar": (
@@ -101,6 +142,12 @@ def test_plain_state_and_every_family_resume_bit_for_bit(name):
         warnings.filterwarnings("error", ".*exact")
         resumed = rlcli.resume("run")
     assert tiny.outcome(resumed) == tiny.outcome(tiny.train("unbroken", config))
+
+
+def test_a_global_that_a_function_keeps_is_put_back():
+    tiny.train("run", tiny.config("ppo", here("ThroughFunction"), eval={"every": None}), stop_at=100)
+    state = checkpoints.load(max(Path("run/resume").glob("step-*"))).state
+    assert "env.global CALLS" in [path for path, *_ in state["envs"]["episodes"][0]["snapshot"]["changed"]]
 
 
 def test_data_that_never_changes_is_not_stored():

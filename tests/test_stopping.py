@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from fixtures import cases, tiny
@@ -119,6 +120,21 @@ def test_validation_gives_every_score_and_overfitting_is_named(has_signal, cli):
     assert rlcli.evaluate(result, overrides=["env.kwargs.year=0"]).mean_return > 36
     shown = cli("resume", "run", env={"PYTHONPATH": os.pathsep.join(sys.path)}).out
     assert f"Training {result.train_return:g}, validation {result.mean_return:g}" in shown
+
+
+def test_another_id_for_validation_keeps_its_own_time_limit_and_is_not_the_factory():
+    scoring = {"env": {"id": "CartPole-v0"}, "every": None}
+    for out, env in (("named", None), ("made", lambda: gym.make("CartPole-v1"))):
+        config = {"env": "CartPole-v1", "agent": "ppo", "steps": 15_000, "eval": scoring}
+        result = rlcli.train(config, out=out, env=env)
+        assert (
+            result.train_return > 200 == result.mean_return == rlcli.evaluate(result, episodes=3).mean_return
+        )
+
+
+def test_raising_one_limit_while_the_other_binds_is_refused():
+    with pytest.raises(rlcli.InputError, match=r"used up its steps\. To train it further, add steps=N"):
+        rlcli.resume(tiny.train("run"), ["stop.seconds=5"])
 
 
 class NoReward(cases.Pick):

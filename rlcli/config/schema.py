@@ -129,7 +129,7 @@ StopSettings: Any = create_model(  # not a class statement, since `return` is a 
     **{"return": (float | None, setting(None, "A score to reach, and to confirm on fresh episodes."))},  # type: ignore[call-overload]
     patience=(Count | None, setting(None, "Evaluations in a row without a better score.")),
     pace=(
-        list[Annotated[list[Count], Field(min_length=2, max_length=2)]] | str | None,
+        list[Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=2, max_length=2)]] | str | None,
         setting(None, "A run with a time budget, to repeat it step for step in place of the clock."),
     ),
 )

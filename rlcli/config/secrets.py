@@ -15,8 +15,9 @@ _KEY = re.compile(
     r"|credentials?|authorization)$",
     re.IGNORECASE,
 )
-_IN_A_URL = re.compile(r"://[^/\s]*:[^/\s]+@|[?&]\w*(key|token|password|secret)=", re.IGNORECASE)
+_IN_A_URL = re.compile(r"://[^/\s]*:[^/\s{}]+@|[?&]\w*(key|token|password|secret)=(?!\$\{)", re.IGNORECASE)
 _SHORTEST_SCRUBBED = 4  # a shorter one would match ordinary text
+_SHORTEST_SUSPECT = 8  # of a variable's value under any name; a year is no secret
 _known: set[str] = set()  # every secret that this process has met
 
 
@@ -43,7 +44,7 @@ def hidden(value: Any, key: str = "") -> Any:
         return [hidden(part, key) for part in value]
     if isinstance(value, str):
         is_literal = value not in ("", HIDDEN) and not VARIABLE.search(value)
-        return Secret(value) if is_literal and (_KEY.search(key) or _IN_A_URL.search(value)) else value
+        return Secret(value) if (is_literal and _KEY.search(key)) or _IN_A_URL.search(value) else value
     is_pin = type(value) is int and _KEY.search(key) and not key.lower().endswith("token")  # as in pad_token
     return Secret(value) if is_pin else value
 
@@ -55,7 +56,8 @@ def revealed(value: Any, key: str) -> Any:
     if isinstance(value, list):
         return [revealed(part, key) for part in value]
     if isinstance(value, Secret):
-        return value.value
+        _known.add(str(plain := revealed(value.value, key)))
+        return plain
     if not isinstance(value, str):
         return value
     if value == HIDDEN:
@@ -68,7 +70,8 @@ def revealed(value: Any, key: str) -> Any:
     def read(variable: re.Match[str]) -> str:
         if (text := os.environ.get(variable[1])) is None:
             raise InputError(f"{key} reads the environment variable {variable[1]}, which is not set.")
-        if any(_KEY.search(name) or name.lower().endswith("key") for name in (key, variable[1])):
+        is_named_so = any(_KEY.search(name) or name.lower().endswith("key") for name in (key, variable[1]))
+        if is_named_so or (len(text) >= _SHORTEST_SUSPECT and not os.path.exists(text)):
             _known.add(text)
         return text
 

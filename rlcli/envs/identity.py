@@ -74,10 +74,14 @@ def _digests(roots: Iterable[tuple[Path, Path]], written_since: float) -> Digest
                 digest.update(_without_docstrings(tree := ast.parse(file.read_bytes())).encode())
                 waiting += [(found, home) for found in _named_in(tree, file, home)]
             else:
-                inside = sorted(file.glob("[!.]*"))[:_MOST_FILES] if file.is_dir() else [file]
+                inside = (
+                    sorted(filter(Path.is_file, file.rglob("[!.]*")))[:_MOST_FILES]
+                    if file.is_dir()
+                    else [file]
+                )
                 if any(part.stat().st_mtime >= written_since for part in inside):
                     continue  # the environment writes it
-                for part in filter(Path.is_file, inside):
+                for part in inside:
                     with part.open("rb") as opened:
                         while block := opened.read(2**22):
                             digest.update(block)
@@ -103,10 +107,11 @@ def _code_roots(values: dict[str, Any], python_path: str | None) -> Iterator[tup
 def task_files(config: dict[str, Any], started: float) -> Digests:
     """Of the environment's code and data. A file written since `started` is its output, not its data."""
     values = {key: config.get(key) for key in ("env", "eval")}
+    texts = ((str(key), os.path.expandvars(holder[key])) for holder, key in arguments_in(values))
     paths = (
-        (str(key), references.located(holder[key]))
-        for holder, key in arguments_in(values)
-        if references.is_absolute(holder[key]) and not _OUTPUT.search(str(key))
+        (key, references.located(text))
+        for key, text in texts
+        if references.is_absolute(text) or os.path.isfile(text)
     )
     data = [path for key, path in paths if not path.is_dir() or _DATA.search(key + path.name)]
     return _digests([*_code_roots(values, config["python_path"]), *((f, f.parent) for f in data)], started)

@@ -6,7 +6,7 @@ import logging
 import pickle
 import types
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,16 +15,18 @@ import gymnasium as gym
 import numpy as np
 import xxhash
 
+from rlcli.config.secrets import scrubbed
 from rlcli.envs.families import SIMULATORS
 from rlcli.envs.plain_values import GENERATORS, SCALARS, generator_state
 
 _CONTAINERS = (collections.OrderedDict, collections.defaultdict, collections.Counter, collections.deque)
 _STATELESS = (
-    type, types.ModuleType, types.BuiltinFunctionType, types.MethodType, logging.Logger,
+    type, types.ModuleType, types.BuiltinFunctionType, logging.Logger,
     gym.envs.registration.EnvSpec, np.dtype, np.ufunc,
 )  # fmt: skip
 _MOST_PARTS = 20_000  # a longer collection of objects is data, and is taken whole
-_DEEPEST = 24
+_DEEPEST = 300
+_LARGE_BYTES, _LARGE_PARTS = 2**16, 200  # of data that copies may share, and that only the first then reads
 
 Put = Callable[[Any], None] | None
 Part = tuple[str, Any, Put]  # its name, its value, and how to replace it
@@ -99,45 +101,75 @@ def _is_its_attributes(kind: type) -> bool:
     )
 
 
+def _globals_named(function: types.FunctionType, seen: set[str]) -> Iterator[Part]:
+    """Those of its own module, also through the functions there that it calls."""
+    for name in function.__code__.co_names:
+        if name in function.__globals__ and name not in seen:
+            seen.add(name)
+            if not callable(found := function.__globals__[name]):
+                yield f"global {name}", found, partial(function.__globals__.__setitem__, name)
+            elif inspect.isfunction(found) and found.__globals__ is function.__globals__:
+                yield from _globals_named(found, seen)
+
+
 def _shared_by(kind: type) -> Iterator[Part]:
     """A class's own data, and the globals that its methods name."""
+    seen: set[str] = set()
     for name, value in list(vars(kind).items()):
         if inspect.isfunction(value):
-            for used in value.__code__.co_names:
-                if used in value.__globals__ and not callable(found := value.__globals__[used]):
-                    yield f"global {used}", found, partial(value.__globals__.__setitem__, used)
-        elif not (name.startswith(("__", "_abc_")) or hasattr(value, "__get__")):
+            yield from _globals_named(value, seen)
+        elif not (name.startswith(("__", "_abc_")) or hasattr(type(value), "__get__")):
             yield f"{kind.__name__}.{name}", value, partial(setattr, kind, name)
+
+
+def _name_of(key: object) -> str:
+    return name if scrubbed(name := str(key)) == name else xxhash.xxh3_64_hexdigest(name.encode())
 
 
 class Inventory:
     """`items` has each value by its path of attributes, and `owners` each object's attributes by its path."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, large: MutableMapping[int, str] | None = None) -> None:
+        """`large` lists the data that earlier copies were found to hold, and gains this one's."""
+        self._large = {} if large is None else large
         self.items: dict[str, Item] = {}
         self.owners: dict[str, dict[str, Any]] = {}
         self.has_simulator = False  # a known one, which only replaying an episode restores
-        self._entered: set[int] = set()
+        self._entered: dict[int, str] = {}
+        self._found_large: dict[int, str] = {}
         with warnings.catch_warnings(action="ignore"):
             self._visit("env", getattr(env, "unwrapped", None), None)
             self._visit("wrapper", env, None)
+        self._large.update(self._found_large)
 
     def _visit(self, path: str, value: Any, put: Put) -> None:
-        if isinstance(value, _STATELESS) or id(value) in self._entered:
+        if isinstance(value, _STATELESS):
             return
-        if _is_simulated(type(value)):
+        before = len(self.items)
+        if first := self._entered.get(id(value)) or self._large.get(id(value)):
+            self.items[path] = Item(value, None, f"the same as {first}", plain=False)
+        elif _is_simulated(type(value)):
             self.has_simulator = True
         elif item := _measured(value, put, only_plain=True):
             self.items[path] = item
-        elif path.count(".") < _DEEPEST and (parts := self._parts(path, value)) is not None:
-            self._entered.add(id(value))
+        elif path.count(".") >= _DEEPEST:
+            self.items[path] = Item(value, put, None, plain=False)
+        elif (parts := self._parts(path, value)) is not None:
+            self._entered[id(value)] = path
             for name, part, put_part in parts:
                 self._visit(f"{path}.{name}", part, put_part)
         else:
-            self.items[path] = _measured(value, put, only_plain=False) or Item(value, put, None, False)
+            self.items[path] = _measured(value, put, only_plain=False) or Item(value, put, None, plain=False)
+        whole = self.items.get(path)
+        if len(self.items) - before > _LARGE_PARTS or (
+            whole and whole.size + whole.array_size > _LARGE_BYTES
+        ):
+            self._found_large.setdefault(id(value), path)
 
     def _parts(self, path: str, value: Any) -> list[Part] | None:
         """None for something that must be taken whole."""
+        if inspect.ismethod(value):
+            return [("self", value.__self__, None)]
         if inspect.isfunction(value):
             parts: list[Part] = []
             for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
@@ -147,7 +179,7 @@ class Inventory:
         if isinstance(value, dict | list | tuple | collections.deque) and len(value) <= _MOST_PARTS:
             pairs = value.items() if isinstance(value, dict) else enumerate(value)
             put = getattr(value, "__setitem__", None)
-            return [(str(key), part, put and partial(put, key)) for key, part in pairs]
+            return [(_name_of(key), part, put and partial(put, key)) for key, part in pairs]
         if not (hasattr(value, "__dict__") and _is_its_attributes(type(value))):
             return None
         attributes = self.owners[path] = vars(value)

@@ -10,6 +10,13 @@ SCALARS = (type(None), bool, int, float, str, bytes)
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 _COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset, bytearray)}
+_MAPPINGS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (dict, collections.OrderedDict, collections.Counter, collections.defaultdict)
+}
+_FACTORIES: dict[str | None, Any] = {None: None} | {
+    kind.__name__: kind for kind in (int, float, bool, str, list, set, dict)
+}
 
 
 def generator_state(source: Any) -> Any:
@@ -28,25 +35,26 @@ def encode(value: Any) -> Any:
         kind = next(kind for kind in GENERATORS if isinstance(value, kind))
         return [kind.__name__, encode(generator_state(value))]
     if isinstance(value, dict):
-        return ["dict", [[encode(key), encode(part)] for key, part in value.items()]]
+        factory = getattr(getattr(value, "default_factory", None), "__name__", None)
+        if factory not in _FACTORIES:
+            raise TypeError(f"a defaultdict of {factory}")
+        return [type(value).__name__, [[encode(key), encode(part)] for key, part in value.items()], factory]
     if isinstance(value, collections.deque):
         return ["deque", list(map(encode, value)), value.maxlen]
     return [type(value).__name__, list(map(encode, value))]
 
 
 def decode(stored: Any, live: Any = None) -> Any:
-    """The reverse of `encode`. A `live` generator is set in place, and a mapping keeps its type."""
+    """The reverse of `encode`. A `live` generator is set in place."""
     if not isinstance(stored, list):
         return stored
     kind, content, *rest = stored
     if kind in ("array", "number"):
         return np.array(content) if kind == "array" else np.array(content)[()]
-    if kind == "dict":
-        mapping = live.copy() if isinstance(live, dict) else {}
-        mapping.clear()
+    if kind in _MAPPINGS:
+        mapping = _MAPPINGS[kind](*filter(None, [_FACTORIES[rest[0]]]))
         for key, part in content:
-            key = decode(key)
-            mapping[key] = decode(part, live.get(key) if isinstance(live, dict) else None)
+            mapping[decode(key)] = decode(part)
         return mapping
     if kind == "deque":
         return collections.deque(map(decode, content), *rest)

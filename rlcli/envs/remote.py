@@ -144,6 +144,6 @@ class RemoteEnvironments(ResumableEnvironments):
             copy.env.begin("step", self._decode(row))
         return super().step(actions)
 
-    def _snapshots_of(self, env: RemoteEnv) -> RemoteEnv:
+    def _snapshots_of(self, env: RemoteEnv, large: dict[int, str]) -> RemoteEnv:
         env.call("keep_snapshots")
         return env

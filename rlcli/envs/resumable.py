@@ -24,10 +24,11 @@ class ResumableEnvironments(Environments, Source):
 
     def reset(self) -> None:
         super().reset()
-        self._snapshots = [self._snapshots_of(copy.env) for copy in self.copies]
+        large: dict[int, str] = {}
+        self._snapshots = [self._snapshots_of(copy.env, large) for copy in self.copies]
 
-    def _snapshots_of(self, env: Any) -> Any:
-        return Snapshots(env)
+    def _snapshots_of(self, env: Any, large: dict[int, str]) -> Any:
+        return Snapshots(env, large)
 
     def state(self) -> State:
         assert self._snapshots

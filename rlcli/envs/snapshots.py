@@ -1,6 +1,6 @@
 """What has changed in an environment since its first reset, as a checkpoint can hold it."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from contextlib import suppress
 from typing import Any
 
@@ -45,9 +45,14 @@ def _stored_form(item: Item) -> list[Any]:
 class Snapshots:
     """Make it just after the environment's first reset. What stays as it was then is never stored."""
 
-    def __init__(self, env: Any) -> None:
-        self._env = env
-        items = Inventory(env).items
+    def __init__(self, env: Any, large: dict[int, str] | None = None) -> None:
+        """`large` is passed from copy to copy, so that only the first reads the data that they share."""
+        self._env, earlier = env, {} if large is None else large
+        items = Inventory(env, known := ChainMap({}, earlier)).items
+        held = {id(item.value): item.value for item in items.values()}
+        self._kept = [held[key] for key in held if key in earlier]  # so that their ids stay theirs
+        self._shared = {id(value): earlier[id(value)] for value in self._kept}
+        earlier.update(known.maps[0])
         self._first = {
             path: item.digest for path, item in items.items() if not isinstance(item.value, GENERATORS)
         }
@@ -59,7 +64,7 @@ class Snapshots:
         return item.digest is not None and self._first.get(path) == item.digest
 
     def take(self) -> State:
-        items = Inventory(self._env).items
+        items = Inventory(self._env, dict(self._shared)).items
         changed = {path: item for path, item in items.items() if not self._is_as_at_first(path, item)}
         return {
             "changed": [[path, item.digest, *_stored_form(item)] for path, item in changed.items()],
@@ -69,7 +74,7 @@ class Snapshots:
 
     def put_back(self, stored: State) -> tuple[str | None, bool]:
         """Returns what is still not as it was, if anything, and whether a simulator holds more."""
-        live = Inventory(self._env)
+        live = Inventory(self._env, dict(self._shared))
         wanted = {
             path: (self._first[path], form)
             for path, form in self._small.items()
@@ -92,7 +97,7 @@ class Snapshots:
         return self._difference(stored), live.has_simulator
 
     def _difference(self, stored: State) -> str | None:
-        items = Inventory(self._env).items
+        items = Inventory(self._env, dict(self._shared)).items
         changed = {}
         for path, digest, *_ in stored["changed"]:
             if digest is None:

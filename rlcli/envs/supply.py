@@ -1,7 +1,7 @@
 """Copies of an environment, made as it allows: side by side, in processes of their own, or one at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Any
 
@@ -75,7 +75,7 @@ class Supply:
     def __init__(self, scoring: ScoringCopy, python_path: str | None) -> None:
         self._scoring, self._recipe, self._python_path = scoring, scoring.recipe, python_path
         settings = self._recipe.settings
-        self._open = ExitStack()
+        self._open, self._spare = ExitStack(), ExitStack()
         self.separate, self.single = settings.subprocess, False
         self.notice: str | None = None
         self.has_conflict = bool(conflict := self._conflict(lambda: self._recipe.make("trial")))
@@ -106,6 +106,7 @@ class Supply:
                 cause = str(error).strip().rpartition("\n")[2]
                 return f"A second copy of the environment cannot be opened ({cause or repr(error)})"
             if not trial.is_disturbed(first, other):
+                self._spare = opened.pop_all()  # closing it might close what all the copies use
                 return None
         scoring.close()  # closing the second may have closed what they share
         return "Copies of the environment disturb each other"
@@ -113,6 +114,12 @@ class Supply:
     def _copy(self, index: int) -> dict[str, Any]:
         first_seed = self._recipe.seed * self._recipe.settings.num_envs + index
         return {"use": f"training/{index}", "first_seed": first_seed}
+
+    def _local(self, index: int) -> gym.Env:
+        with suppress(Exception):
+            return self._recipe.make(**self._copy(index))
+        self._spare.close()  # it may hold the last licence
+        return self._recipe.make(**self._copy(index))
 
     def _remote(self, index: int) -> Any:
         from rlcli.envs.remote import RemoteEnv
@@ -129,6 +136,7 @@ class Supply:
         recipe = self._recipe
         kind: Any = ResumableEnvironments
         if self.separate:
+            self._spare.close()
             from rlcli.envs.remote import RemoteEnvironments
 
             kind = RemoteEnvironments
@@ -136,7 +144,7 @@ class Supply:
             env, self._scoring.env = self._scoring.env or self._scoring.as_new(), None
             made: Iterator[Any] = iter([env])
         else:
-            make = self._remote if self.separate else lambda index: recipe.make(**self._copy(index))
+            make = self._remote if self.separate else self._local
             made = map(make, range(recipe.settings.num_envs))
         copies = [self._open.enter_context(closing(env)) for env in made]
         source: ResumableEnvironments = kind(copies, spaces, generator(recipe.seed, "episodes"), info_keys)
@@ -144,3 +152,4 @@ class Supply:
 
     def close(self) -> None:
         self._open.close()
+        self._spare.close()

@@ -10,7 +10,7 @@ from rlcli.config.sources import Draft
 from rlcli.config.validation import evaluation_env
 from rlcli.envs import identity
 from rlcli.envs.describe import require_same_spaces
-from rlcli.envs.making import Factory, Recipe
+from rlcli.envs.making import FROM_PYTHON, Factory, Recipe
 from rlcli.envs.source import Restored, Source
 from rlcli.envs.supply import ScoringCopy, Supply
 from rlcli.errors import InputError
@@ -29,7 +29,9 @@ class RunEnvironments:
 
         def scoring_copy(settings: EnvSettings, *key: str) -> ScoringCopy:
             try:
-                recipe = Recipe(settings, factory, config.seed, ".".join(key))
+                recipe = Recipe(
+                    settings, factory if settings.id == FROM_PYTHON else None, config.seed, ".".join(key)
+                )
             except InputError as error:
                 part = "kwargs" if "env.kwargs" in str(error) else "id"
                 raise InputError(f"{draft.place((*key, part))}: {error}") from None
@@ -49,6 +51,15 @@ class RunEnvironments:
     @property
     def validates(self) -> bool:
         return self.scoring is not self.like_training
+
+    def resolved(self, config: Config) -> Config:
+        """`config` with the exact id and time limit. Another id under `eval.env` has a limit of its own."""
+        changes, limit = config.eval.env, self.scoring.recipe.settings.max_episode_steps
+        if changes and limit != self.settings.max_episode_steps:
+            changes = changes | {"max_episode_steps": limit}
+        return config.model_copy(
+            update={"env": self.settings, "eval": config.eval.model_copy(update={"env": changes})}
+        )
 
     def digests(self, config: Config) -> identity.Digests:
         return identity.task_files(config.to_dict(), self._started) | self._from_python

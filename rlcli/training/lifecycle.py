@@ -94,8 +94,10 @@ def resume_run(
         trusting.require(trust, folder.path, trusting.unfamiliar(draft.values))
         resuming.require_changeable(changed := draft.override(overrides))
         if record and not changed and resuming.has_finished(folder, record, draft.values.get("steps")):
-            watcher.notice(f"{folder.path} has already finished. Add steps=N to train it further.")
+            watcher.notice(f"{folder.path} has already finished. {resuming.how_to_extend(record)}")
             return Result.read(folder)
+        if record:
+            resuming.require_room(record, changed, draft.values.get("steps"))
         keeper = CheckpointKeeper(folder)
         if stored := keeper.latest_whole_state(watcher.warn):
             with reading(stored.path):

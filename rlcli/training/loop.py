@@ -42,7 +42,7 @@ class Loop:
         self.run, self.agent, self.config, self.envs = run, run.agent, run.config, run.envs
         self.watcher, self.callback = watcher, callback
         run.open_environments()
-        self.progress, self.stopping = Progress(), Stopping(run.config)
+        self.progress, self.stopping = Progress(), Stopping(run.config, run.sample_cut)
         self.progress.owes_evaluation = bool(run.start)  # so that `best` is never worse than the start
         self.evaluator = Evaluator(run, self.progress, self._heed_signals)
         self.best: State | None = None  # the evaluation in the best checkpoint

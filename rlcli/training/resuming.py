@@ -54,6 +54,20 @@ def has_finished(folder: RunFolder, record: RunRecord, steps: object) -> bool:
     return False
 
 
+def how_to_extend(record: RunRecord) -> str:
+    limit = record.stopped_by or "steps"
+    return f"To train it further, {'add steps=N' if limit == 'steps' else f'change stop.{limit}'}."
+
+
+def require_room(record: RunRecord, changed: list[str], steps: object) -> None:
+    """Raising one limit does nothing while the run stands at the other."""
+    more_steps = "steps" in changed and isinstance(steps, int | float) and steps > record.steps
+    more_time = any(key in ("stop", "stop.seconds") for key in changed)
+    out_of_steps = record.stopped_by == "steps" and more_time and not more_steps
+    if out_of_steps or (record.stopped_by == "seconds" and more_steps and not more_time):
+        raise InputError(f"The run has used up its {record.stopped_by}. {how_to_extend(record)}")
+
+
 def require_nothing_to_lose(folder: RunFolder, record: RunRecord | None) -> None:
     """With no resume state a run starts again, which is right only if its first save never ended."""
     policies = len(by_step(folder.checkpoints)) + folder.final_checkpoint.exists()

@@ -34,6 +34,7 @@ from rlcli.training.stopping import require_able_to_fire, with_recorded_pace
 from rlcli.training.warm_start import fitted_to, load_start
 
 _SAMPLE_STEPS = 1000
+_SAMPLE_SHARE = 0.2  # of a time budget, at most
 
 
 class Run:
@@ -49,7 +50,8 @@ class Run:
         resuming: bool = False,
     ) -> None:
         """`resuming` says that the draft is a run's own resolved config, and `stored` is its saved state."""
-        self.clock, began = clock, clock()
+        self.clock, self._began = clock, clock()
+        self.sample_cut: int | None = None  # the steps of the sample, if a time budget cut it short
         if factory:
             given = draft.values.get("env")
             draft.values["env"] = (given if isinstance(given, dict) else {}) | {"id": FROM_PYTHON}
@@ -66,7 +68,7 @@ class Run:
         with ExitStack() as opened:  # closes what was made if assembling fails
             self._open = opened
             self.envs = RunEnvironments(self.config, draft, factory, opened)
-            self.config = config = self.config.model_copy(update={"env": self.envs.settings})
+            self.config = config = self.envs.resolved(self.config)
             if config.env.kwargs or config.env.wrappers:  # a resume must be able to read them back
                 reader.parse(reader.dump(config.to_dict()), f"{draft.origin}, once resolved")
             self.spaces, self.threshold = self.envs.spaces, self.envs.scoring.threshold
@@ -80,7 +82,7 @@ class Run:
                 self._keep_files(lambda name: name in known or name.endswith(".py"))
             self.agent_files = identity.agent_files(config.to_dict())
             self._open = opened.pop_all()
-        self.assembly_seconds = clock() - began
+        self.assembly_seconds = clock() - self._began
 
     def _fit_network_to_images(self, draft: Draft) -> None:
         """Behind a CNN, the network settings that the config leaves out are that CNN's usual ones."""
@@ -161,16 +163,23 @@ class Run:
 
     def _sample(self, actor: Actor) -> Iterator[Transition]:
         """A short rollout on one copy, which is no part of training."""
-        rng = generator(self.config.seed, "sample")
+        rng, stop = generator(self.config.seed, "sample"), self.config.stop
         envs = Environments([self.envs.to_sample()], self.spaces, rng)
         with global_generators(self.config.seed), suppress(NotFinite):  # training will name the step of that
             envs.reset()
             actor.begin_episode()
-            for _ in range(_SAMPLE_STEPS):
+            for taken in range(1, dict(stop.pace or ()).get(0, _SAMPLE_STEPS) + 1):
                 yield (step := envs.step(actor.act(envs.observations, envs.masks, rng)))
                 if step.ended:
                     envs.reset_ended()
                     actor.begin_episode()
+                if (
+                    stop.seconds
+                    and not stop.pace
+                    and self.clock() - self._began > _SAMPLE_SHARE * stop.seconds
+                ):
+                    self.sample_cut = taken
+                    break
 
     def _sample_observations(self) -> np.ndarray:
         seen = [step.observations.copy() for step in self._sample(RandomActor(self.spaces))]

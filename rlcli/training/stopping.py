@@ -36,18 +36,21 @@ def require_able_to_fire(config: Config) -> None:
 
 
 class Stopping(Stateful):
-    """A time budget works by moving the run's length, which `pace` records: [at this step, this total]."""
+    """A time budget works by moving the run's length, which `pace` records: [at this step, this total].
+
+    An entry for step 0 instead gives the length of a sample that the budget cut short.
+    """
 
     saved = ("reason", "pace", "next_share", "best", "since_best")
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, sample_cut: int | None) -> None:
         self._config, self._settings, self._horizon = config, config.stop, config.horizon
         self.reason: StopReason | None = None
-        self.pace: list[list[int]] = []
+        self.pace = [[0, sample_cut]] if sample_cut else []
         self.next_share = 0.0
         self.best: float | None = None
         self.since_best = 0
-        self._to_follow = dict(config.stop.pace or ())
+        self._to_follow = {step: total for step, total in config.stop.pace or () if step}
 
     @property
     def budget(self) -> float | None:
@@ -57,7 +60,7 @@ class Stopping(Stateful):
         """After `restore`. `afresh` says that the run was given a new length or new conditions."""
         if afresh:
             self.reason, self.next_share, self.since_best = None, 0.0, 0
-        if self.pace and (self._settings.seconds or self._to_follow):
+        if self.pace and self.pace[-1][0] and (self._settings.seconds or self._to_follow):
             self._horizon.steps = min(self.pace[-1][1], self._config.steps)
 
     def next_step(self, steps: int) -> int:
