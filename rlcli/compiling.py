@@ -30,6 +30,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz"},
     "no_cfunc_wrapper": True,
+    "forceinline": True,  # or a process that compiles would call other code than one that loads the cache
 }
 
 

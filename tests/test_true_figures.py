@@ -135,8 +135,11 @@ def test_a_nan_after_the_first_evaluation_points_to_the_best_policy():
         rlcli.train(tiny.config(checkpoint={}), env=Glitch, out="run")
 
 
-def test_compiling_counts_in_no_time(cli):
-    words = "train", "env=CartPole-v1", "agent=linear-vfa", "steps=300", "--out", "run", "--json"
-    result = cli(*words, env={"NUMBA_CACHE_DIR": str(Path("empty").resolve())}).json
-    logged = RunFolder(Path("run")).metrics()[-1]["time/time_elapsed"]
-    assert logged <= result["seconds"] < result["compile_seconds"]
+def test_compiling_counts_in_no_time_and_changes_no_bit(cli):
+    words = "train", "env=CartPole-v1", "agent=actor-critic", "env.num_envs=4", "steps=1000", "--json"
+    first, second = (
+        cli(*words, env={"NUMBA_CACHE_DIR": str(Path("cache").resolve())}).json for _ in range(2)
+    )
+    logged = RunFolder(Path(first["run"])).metrics()[-1]["time/time_elapsed"]
+    assert logged <= first["seconds"] < first["compile_seconds"] and second["compile_seconds"] == 0
+    assert Path(first["checkpoint"]).read_bytes() == Path(second["checkpoint"]).read_bytes()

@@ -17,7 +17,7 @@ from rlcli.store.folder import RunFolder
 
 # Gymnasium's wrappers that only transform data. The rest record files, open windows or import libraries.
 _PLAIN_WRAPPERS = re.compile(
-    r"(gymnasium\.wrappers\.)?"
+    r"(gymnasium\.wrappers\.|rlcli\.wrappers:)?"
     r"(\w+(Observation|Action|Reward)|AtariPreprocessing|TimeLimit|RecordEpisodeStatistics)"
 )
 _KEY_OF_A_PATH = re.compile(r"file|path|dir(ectory)?$|folder|entry_point|module", re.IGNORECASE)
@@ -43,6 +43,7 @@ def named_by(config: dict[str, Any], *, with_env: bool) -> list[str]:
     """The code, paths and variables in a stored config. Acting needs only the agent's."""
     config = copy.deepcopy(config if with_env else {"agent": config.get("agent")})
     named = [holder[key] for holder, key in named_parts(config) if references.is_reference(holder[key])]
+    named = [name for name in named if not _PLAIN_WRAPPERS.fullmatch(name)]  # rlcli's own
     if with_env and config.get("python_path"):
         named.append(f"python_path: {config['python_path']}")
     for holder, key in environments_in(config):
