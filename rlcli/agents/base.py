@@ -114,7 +114,7 @@ class Agent(ABC):
         if actions.kind != "Discrete":
             raise InputError(
                 f"{self.settings.name} needs a Discrete action space here, but this environment's is "
-                f"{actions.kind}. Use ppo, actor-critic or reinforce."
+                f"{actions.kind}. Use ppo, actor-critic{', sac' * actions.continuous} or reinforce."
             )
         return actions.count
 

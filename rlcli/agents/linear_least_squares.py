@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rlcli.agents.base import Agent
 from rlcli.agents.linear_vfa import StoringMethod
 from rlcli.agents.shared import greedy
 from rlcli.engines.linear.function import value_of
@@ -64,6 +65,9 @@ def without_lone_outlier(rewards: Array) -> Array:
 class LeastSquares(StoringMethod):
     """Stores every step, and solves at intervals and at the end of the run."""
 
+    learning_parts = (*StoringMethod.learning_parts, "warming_up")
+    warming_up = False
+
     def prepare(self) -> None:
         super().prepare()
         size = len(self.function.weights)
@@ -79,8 +83,11 @@ class LeastSquares(StoringMethod):
 
     def _would_forget(self) -> bool:
         """A solution replaces the weights, so those of a warm start are kept until enough is stored."""
-        is_early = not self.updates and self.steps < _WARM_INTERVALS * self.settings.solve_every
-        return is_early and bool(self.function.weights.any())
+        return self.warming_up and self.steps < _WARM_INTERVALS * self.settings.solve_every
+
+    def start_from(self, source: Agent) -> None:
+        super().start_from(source)
+        self.warming_up = True
 
     @abstractmethod
     def solve(self) -> None:

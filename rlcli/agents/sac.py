@@ -70,6 +70,7 @@ def _reachable(std: Schedule) -> Schedule:
 
 
 class SACSettings(off_policy.ReplaySettings):
+    needs_layer_norm = True
     lr: Schedule = lr_setting(2e-3, 2e-4)
     network: NetworkSettings = network_setting(hidden=[64, 64], layer_norm=True)
     max_grad_norm: Positive | None = clip_setting(None)

@@ -95,7 +95,8 @@ class Settings(BaseModel):
             if field.annotation is Schedule and isinstance(default, int | float):
                 default = Schedule.as_mapping(default)
             if isinstance(default, dict) and isinstance(given.get(key), dict):
-                filled[key] = default | given[key]
+                unset = {"steps": None} if "fraction" in given[key] and "steps" in default else {}
+                filled[key] = default | unset | given[key]  # a given share outranks a default's length
         return filled
 
     @field_validator("*", mode="before")

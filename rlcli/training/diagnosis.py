@@ -171,7 +171,8 @@ def _collapse(evaluator: Evaluator) -> Iterator[str]:
     floor = _COLLAPSED * float(np.log(actions.choices).sum())
     floor += actions.amounts * math.log(_COLLAPSED * math.sqrt(2 * math.pi * math.e))
     if loss is not None and -loss < floor:
-        yield "Its entropy collapsed, so it stopped exploring. Lower agent.lr, or raise agent.entropy."
+        key = "entropy" if hasattr(evaluator.run.config.agent, "entropy") else "target_std"
+        yield f"Its entropy collapsed, so it stopped exploring. Lower agent.lr, or raise agent.{key}."
 
 
 def _trend(final: State, best: State, random_return: float, rows: list[Row]) -> Iterator[str]:

@@ -90,6 +90,7 @@ class Run:
         if images and isinstance(agent, NeuralSettings):
             given = NetworkSettings.as_mapping(AgentSettings.as_mapping(draft.values["agent"]).get("network"))
             usual = {key: value for key, value in layers_after(images).items() if key not in given}
+            usual |= {"layer_norm": agent.network.layer_norm} if agent.needs_layer_norm else {}
             agent = agent.model_copy(update={"network": agent.network.model_copy(update=usual)})
             self.config = self.config.model_copy(update={"agent": agent})
 

@@ -14,7 +14,11 @@ from rlcli.store.retention import policy_for_seed
 from rlcli.text import setting
 
 # Falling schedules begin lower: enough to notice a change and to follow it, without losing the policy.
-_GENTLER_STARTS = {"epsilon": lambda start: min(start, 0.2), "lr": lambda start: start / 2}
+_GENTLER_STARTS = {
+    "epsilon": lambda start: min(start, 0.2),
+    "target_std": lambda start: min(start, 0.1),
+    "lr": lambda start: start / 2,
+}
 
 
 def load_start(config: Config, trust: bool) -> Policy:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,6 +30,7 @@ def clip_setting(default: float | None) -> Any:
 
 
 class NeuralSettings(AgentSettings):
+    needs_layer_norm: ClassVar[bool] = False  # even behind a CNN, whose usual dense layer has none
     lr: Schedule = lr_setting(1e-3, 1e-4)
     network: NetworkSettings = network_setting()
     max_grad_norm: Positive | None = clip_setting(10.0)
