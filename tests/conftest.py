@@ -1,8 +1,10 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import settings
@@ -54,3 +56,17 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("no CUDA device")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Some extras have no wheels for the newest Python or for ARM. A test that trips over one is skipped."""
+    try:
+        return (yield)
+    except Exception as error:
+        for extra, module in {"atari": "ale_py", "box2d": "Box2D", "onnx": "onnxruntime"}.items():
+            if not find_spec(module) and re.search(
+                f"the '{extra}' extra|No module named '{module[:4]}", str(error)
+            ):
+                pytest.skip(f"the {extra} extra is not installed")
+        raise

@@ -61,7 +61,7 @@ def test_cudnn_is_deterministic_during_a_run_and_restored_after_it(monkeypatch):
 
     monkeypatch.setattr(cudnn, "benchmark", True)
     seen = set()
-    config = BASE | {"agent": "dqn", "engine": "torch"}
+    config = BASE | {"agent": "actor-critic", "engine": "torch"}
     rlcli.train(config, callback=lambda row: seen.add((cudnn.deterministic, cudnn.benchmark)))
     assert seen == {(True, False)}
     assert (cudnn.deterministic, cudnn.benchmark) == (False, True)

@@ -1,17 +1,18 @@
+import importlib
 import sys
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 from fixtures import cases
 from gymnasium import spaces
 
 import rlcli
 from rlcli.evaluation.maps import survey
-from rlcli.exporting import policies
+
+onnx, onnxruntime = map(pytest.importorskip, ("onnx", "onnxruntime"))
+policies = importlib.import_module("rlcli.exporting.policies")
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

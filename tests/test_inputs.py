@@ -1,7 +1,6 @@
 """A network's inputs follow what is seen, whatever an observation's shape, type and declared bounds."""
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from fixtures import cases
@@ -153,7 +152,10 @@ class MeterGrid(cases.Pick):
 def test_the_cue_is_learned_and_read_again_once_loaded_or_exported(env, agent):
     run, copy = train(env, QUICK[agent], 1500), env()
     assert run.mean_return >= 9.5
-    policy, session = rlcli.load(run), onnxruntime.InferenceSession(rlcli.export(run).file)
+    policy, session = (
+        rlcli.load(run),
+        pytest.importorskip("onnxruntime").InferenceSession(rlcli.export(run).file),
+    )
     for seed in range(8):
         seen, _ = copy.reset(seed=seed)
         parts = {f".{key}": part for key, part in seen.items()} if isinstance(seen, dict) else {"": seen}

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,7 @@ CASES = {
     **{f"linear-{name}": tiny.config("linear-vfa", THREE, agent) for name, agent in LINEAR.items()},
     "linear-lander": tiny.config("linear-vfa", LANDER, {"method": "sarsa"}),
 }
+CASES = {name: case for name, case in CASES.items() if "lander" not in name or find_spec("Box2D")}
 RESUME_ALL = """
 import json, pathlib, sys, traceback, warnings, rlcli
 warnings.filterwarnings("error", ".* could not be replayed")
