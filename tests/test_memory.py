@@ -20,7 +20,6 @@ from rlcli.config.schema import NetworkSettings
 from rlcli.engines.architecture import Architecture
 from rlcli.engines.backend import Backend
 from rlcli.experience import sequences
-from rlcli.exporting import memory as exporting
 from rlcli.store import checkpoints
 from rlcli.store.folder import RunFolder
 from rlcli.wrappers import HideObservation
@@ -388,6 +387,7 @@ def test_the_exported_graph_recalls_the_cue(recaller):
 
 def test_a_graph_that_forgets_is_not_written(recaller, monkeypatch):
     pytest.importorskip("onnxruntime")
+    exporting = pytest.importorskip("rlcli.exporting.memory")
     monkeypatch.setattr(exporting, "side_by_side", lambda states: states[0].op("Concat", states[0], axis=1))
     with pytest.raises(rlcli.JobError, match="differs from the policy's"):
         rlcli.export(recaller, "policy.onnx")

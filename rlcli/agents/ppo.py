@@ -18,9 +18,10 @@ from rlcli.agents.shared.policy_gradient import (
     PolicyGradientSettings,
     entropy_setting,
     standardized,
+    std_setting,
 )
 from rlcli.compiling import rule
-from rlcli.config.base import Count, Fraction, Schedule, setting
+from rlcli.config.base import Count, Fraction, Positive, Schedule, setting
 from rlcli.experience.rollout import explained_variance, minibatches
 
 _SEQUENCE_STEPS = 32
@@ -42,6 +43,7 @@ def clipped_weights(
 class PPOSettings(PolicyGradientSettings, RolloutSettings):
     lr: Schedule = lr_setting(1e-3, 3e-5)
     entropy: Schedule = entropy_setting(0.02)
+    initial_std: Positive = std_setting(0.5)
     gae_lambda: Fraction = gae_setting(0.95)
     epochs: Count = setting(10, "Passes over each rollout.")
     batch_size: Count | Literal["auto"] = setting(

@@ -19,12 +19,16 @@ def entropy_setting(default: float) -> Any:
     return setting(default, "Weight of the entropy bonus: a number or a schedule.")
 
 
+def std_setting(default: float) -> Any:
+    return setting(default, "Box actions: the first spread, where the bounds are -1 and 1.")
+
+
 class PolicyGradientSettings(NeuralSettings):
     of_the_weights = (*NeuralSettings.of_the_weights, "memory")
     network: NetworkSettings = network_setting(activation="tanh")
     max_grad_norm: Positive | None = clip_setting(0.5)
     entropy: Schedule = entropy_setting(0.01)
-    initial_std: Positive = setting(0.5, "Box actions: the first spread, where the bounds are -1 and 1.")
+    initial_std: Positive = std_setting(1.0)
     shared_network: bool | Literal["auto"] = setting(
         "auto", "One network for actor and critic; auto: for images."
     )
