@@ -63,7 +63,7 @@ def test_a_run_redraws_in_place_and_leaves_the_terminal_whole(config):
     for screen in (last := watch(["train", config, "--out", "run"], rows)):
         assert starting("Training actor-critic", screen) == 1
         assert starting("steps ", screen) == starting("return ", screen) == 1
-    assert last[1][-1] == "  rlcli resume run --trust"
+    assert last[1][-1] == "  rlcli resume run"
 
 
 def test_a_group_has_a_row_for_each_live_seed_and_clears_them(config):
@@ -72,4 +72,4 @@ def test_a_group_has_a_row_for_each_live_seed_and_clears_them(config):
     live, last = watch(["train", config, "--seeds", 3, "--jobs", 2, "--out", "g"], rows)
     assert (starting("seed-", live), starting("all ", live), starting("[bold]I am", live)) == (2, 1, 2)
     assert not any("━" in line for line in last)
-    assert last[-1] == "  rlcli resume g --jobs 2 --trust"
+    assert last[-1] == "  rlcli resume g --jobs 2"
