@@ -10,6 +10,7 @@ from fixtures.many import TINY, final
 
 import rlcli
 from rlcli.experiments import groups, tuning
+from rlcli.experiments.execution import local_pool
 from rlcli.store.folder import find_runs
 from rlcli.store.retention import CheckpointKeeper
 
@@ -60,7 +61,8 @@ def test_a_group_follows_its_longest_seed():
 @pytest.mark.parametrize("kind", START)
 def test_a_full_disk_stops_everything_and_resume_retries(kind, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(rlcli.JobError, match="No space left") as failed:
-        patch.setattr(CheckpointKeeper, "save_resume_state", fill_disk)  # forked workers inherit it
+        patch.setattr(CheckpointKeeper, "save_resume_state", fill_disk)
+        patch.setattr(local_pool, "_can_fork", lambda: True)  # so that the workers inherit it
         START[kind]("full")
     assert sum(run.status != "pending" for run in failed.value.result.runs) == 1
     resumed, unbroken = rlcli.resume("full", jobs=1), START[kind]("unbroken")

@@ -60,7 +60,7 @@ def _with_defaults(values: dict[str, Any], section: type[BaseModel]) -> dict[str
 
 def _in_steps(value: Any, total: int) -> Any:
     """A schedule that lasts a share of the run is the same as one that lasts that many steps."""
-    if isinstance(value, dict) and value.keys() == {"start", "end", "fraction"}:
+    if isinstance(value, dict) and value.keys() == {"start", "end", "fraction"} and total != MAX_COUNT:
         with suppress(TypeError, ValueError, OverflowError):
             steps = max(1, round(float(total) * value["fraction"]))
             return {"start": value["start"], "end": value["end"], "steps": steps}

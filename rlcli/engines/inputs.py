@@ -42,18 +42,21 @@ class Inputs(Stateful):
 
     def __call__(self, rows: np.ndarray, learn: bool = False) -> np.ndarray:
         """The inputs for `rows`, which join the running statistics first if `learn`."""
-        if self._only_packed or (self._as_they_are and not learn):
+        if self._only_packed or self._as_they_are:
+            if learn and self._as_they_are:
+                _widen(rows, self.extremes)
             return rows
         if self.pixels:
             rows = self._unpacked(rows)
         elif self.layout.bytes:
             rows = self.layout.columns(rows)
+        inputs, classes = np.empty((len(rows), self.width), np.float32), self.layout.classes
         if learn:
-            _measure(rows, self.moments, self.extremes, self.normalize)
-            if self.pixels:
-                _share_scales(self.moments, self._channels)
-        inputs = np.empty((len(rows), self.width), np.float32)
-        _prepare(rows, self.moments, self.layout.classes, self._limit, inputs)
+            _learn_and_prepare(
+                rows, self.moments, self.extremes, self._channels, classes, self._limit, inputs
+            )
+        else:
+            _prepare(rows, self.moments, classes, self._limit, inputs)
         return inputs
 
     def adapt(self, rows: np.ndarray) -> None:
@@ -106,14 +109,16 @@ def _share_scales(moments: np.ndarray, channels: np.ndarray) -> None:
 
 
 @kernel
-def _measure(rows: np.ndarray, moments: np.ndarray, extremes: np.ndarray, normalize: bool) -> None:
-    count, mean, squares, scale = moments[COUNT], moments[MEAN], moments[SQUARES], moments[SCALE]
+def _widen(rows: np.ndarray, extremes: np.ndarray) -> None:
     least, most = extremes[0], extremes[1]
     for i in range(len(rows)):
-        for j in range(len(mean)):
+        for j in range(len(least)):
             least[j], most[j] = min(least[j], rows[i, j]), max(most[j], rows[i, j])
-    if not normalize:
-        return
+
+
+@kernel
+def _measure(rows: np.ndarray, moments: np.ndarray) -> None:
+    count, mean, squares, scale = moments[COUNT], moments[MEAN], moments[SQUARES], moments[SCALE]
     for i in range(len(rows)):  # Welford's method. No epsilon, so that it works at every scale.
         for j in range(len(mean)):
             count[j] += 1
@@ -145,3 +150,21 @@ def _prepare(
         images = row[numbers + len(classes) :]
         for j in range(len(images)):
             out[j] = images[j]
+
+
+@kernel
+def _learn_and_prepare(
+    rows: np.ndarray,
+    moments: np.ndarray,
+    extremes: np.ndarray,
+    channels: np.ndarray,
+    classes: np.ndarray,
+    limit: float,
+    inputs: np.ndarray,
+) -> None:
+    """One call for all that a step of training needs. There is no `limit` without normalising."""
+    _widen(rows, extremes)
+    if limit < np.inf:
+        _measure(rows, moments)
+        _share_scales(moments, channels)
+    _prepare(rows, moments, classes, limit, inputs)

@@ -76,6 +76,8 @@ class Evaluator:
 
     def _may_gain(self, greedy: Scores) -> bool:
         """Training samples its actions, so while it earns no more there is nothing to try."""
+        if self.run.threshold is not None and greedy.mean_return >= self.run.threshold:
+            return False
         if self.run.envs.validates:
             return not self.is_late
         returns = [score for score, _ in self._progress.recent]
@@ -83,10 +85,15 @@ class Evaluator:
 
     def _sampling_is_better(self) -> bool:
         """On episodes of its own, so that the choice does not flatter the score."""
-        episodes = max(_LEAST_TO_CHOOSE, self.run.config.eval.episodes)
-        greedy, sampled = (
-            self.play(AgentActor(self.run.agent, s), episodes, "choice") for s in (False, True)
-        )
-        gains = [s - g for g, s in zip(greedy.returns, sampled.returns, strict=False)]
+        episodes = self.run.config.eval.episodes
+        if (
+            episodes < _LEAST_TO_CHOOSE and fmean(self._gains(episodes, "glance")) <= 0
+        ):  # as brief as asked for
+            return False
+        gains = self._gains(max(_LEAST_TO_CHOOSE, episodes), "choice")
         interval = t_interval(gains) if fmean(gains) > 0 else None
         return interval is not None and interval[0] > 0
+
+    def _gains(self, episodes: int, purpose: str) -> list[float]:
+        greedy, sampled = (self.play(AgentActor(self.run.agent, s), episodes, purpose) for s in (False, True))
+        return [s - g for g, s in zip(greedy.returns, sampled.returns, strict=False)]
